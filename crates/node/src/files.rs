@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use data::{Dataset, Labels};
-use protocol::{Study, study::STUDY_LIMIT};
+use bytes::Bytes;
+use data::{Dataset, Labels, Schema};
+use protocol::{Bundle, Study, study::STUDY_LIMIT};
 
 use crate::console;
 
@@ -23,19 +24,28 @@ pub enum Readers {
     Usual,
 }
 
-/// Reads a study, with overrides written as `KEY=VALUE`.
-pub fn read_study(path: &Path, overrides: &[String]) -> Result<Study> {
+/// Reads a study, with overrides written as `KEY=VALUE`, and the files that it names, which lie relative to it.
+pub fn read_bundle(path: &Path, overrides: &[String]) -> Result<Bundle> {
     let bytes = read_limited(path, STUDY_LIMIT as u64, "a study")?;
     let text = str::from_utf8(&bytes)
         .ok()
         .with_context(|| format!("{} is not UTF-8 text; `tabswarm init` writes a study", path.display()))?;
-    Study::load(text.trim_start_matches('\u{feff}'), overrides).with_context(|| path.display().to_string())
+    let read = |name: &str| {
+        read_data_file(&path.with_file_name(name)).map(Bytes::from).map_err(|error| format!("{error:#}"))
+    };
+    Bundle::load(text.trim_start_matches('\u{feff}'), overrides, read)
+        .with_context(|| path.display().to_string())
+}
+
+/// The schema by which a study's data files are read.
+pub fn schema_of(study: &Study) -> Result<&Schema> {
+    study.schema().context("this study reads no data file, since its volunteers bring their own numbers")
 }
 
 /// Reads a data file or a folder of photos as the study says, and warns of its problems.
 pub fn read_rows(path: &Path, study: &Study, labels: Labels) -> Result<Dataset> {
     let (rows, reading) =
-        study.keys().data.load_path(path, labels, &mut |_| ()).with_context(|| path.display().to_string())?;
+        schema_of(study)?.load_path(path, labels, &mut |_| ()).with_context(|| path.display().to_string())?;
     reading
         .warnings
         .iter()

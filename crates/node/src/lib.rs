@@ -1,0 +1,128 @@
+//! The `tabswarm` command, as a library. A program that calls [`main_with`] has every command, and can run
+//! studies that name tasks of its own.
+
+mod commands;
+mod console;
+mod files;
+mod host;
+mod http;
+mod link;
+mod report;
+mod state;
+mod system;
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser, Subcommand};
+pub use protocol;
+use protocol::tasks::Tasks;
+
+use crate::{
+    commands::{check, demo, export, helper, init, invite, join, predict, serve, simulate},
+    console::Console,
+};
+
+/// Federated learning that anyone joins by opening a link. With no command, it runs the demo.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    demo: demo::Args,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Trains on Fashion-MNIST with built-in volunteers, and with any tab that opens the link
+    Demo(demo::Args),
+    /// Writes a study from a sample of the data
+    Init(init::Args),
+    /// Checks a study, and reads a data file exactly as a tab would
+    Check(check::Args),
+    /// Runs the node of a study. With the same --state it resumes
+    Serve(serve::Args),
+    /// Joins a study as a native volunteer
+    Join(join::Args),
+    /// Makes, lists and revokes links
+    Invite(invite::Args),
+    /// Runs the second aggregator of helper mode
+    Helper(helper::Args),
+    /// Runs a study with simulated volunteers, on a virtual network
+    Simulate(simulate::Args),
+    /// Writes a run's model as .safetensors, .npz or .onnx
+    Export(export::Args),
+    /// Prints a run's predictions for a file, as CSV
+    Predict(predict::Args),
+}
+
+/// The flags that go with any command.
+#[derive(Args)]
+#[command(next_help_heading = "Shared options")]
+struct Shared {
+    /// The folder for keys, invites and runs [default for the organiser: .tabswarm]
+    #[arg(long, global = true, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Where the node listens. Port 0 picks one [default: 127.0.0.1:8080, or a free port]
+    #[arg(long, global = true, value_name = "ADDR:PORT", value_parser = link::listen_address)]
+    listen: Option<SocketAddr>,
+    /// Prints one JSON object a line, and everything else on standard error
+    #[arg(long, global = true)]
+    json: bool,
+    /// The tasks that this program adds to the built-in ones.
+    #[arg(skip)]
+    tasks: Tasks,
+}
+
+impl Shared {
+    /// The state folder, or `usual` if none is named.
+    fn folder(&self, usual: impl Into<PathBuf>) -> Result<state::Folder> {
+        state::Folder::at(&self.state.clone().unwrap_or_else(|| usual.into()))
+    }
+
+    fn console(&self) -> Console {
+        Console { json: self.json }
+    }
+}
+
+/// `--set`, for the commands that read a study.
+#[derive(Args, Default, PartialEq)]
+struct Overrides {
+    /// Overrides a key of the study, as in train.rounds=5
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+/// Runs the command that the process was started with. Studies may name `tasks` beside the built-in ones.
+pub fn main_with(tasks: Tasks) -> ExitCode {
+    let mut cli = Cli::parse();
+    cli.shared.tasks = tasks;
+    console::start_log();
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<system::Interrupted>() => ExitCode::from(130),
+        Err(error) => {
+            console::note(format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { command, demo, shared }: Cli) -> Result<()> {
+    ensure!(command.is_none() || demo == Default::default(), "put the command before its flags");
+    match command.unwrap_or(Command::Demo(demo)) {
+        Command::Demo(args) => system::block_on(demo::run(args, &shared)),
+        Command::Init(args) => init::run(args, &shared),
+        Command::Check(args) => check::run(args, &shared),
+        Command::Serve(args) => system::block_on(serve::run(args, &shared)),
+        Command::Join(args) => system::block_on(join::run(args, &shared)),
+        Command::Invite(args) => invite::run(args, &shared),
+        Command::Simulate(args) => simulate::run(args, &shared),
+        Command::Export(args) => export::run(args, &shared),
+        Command::Predict(args) => predict::run(args, &shared),
+        Command::Helper(args) => system::block_on(helper::run(args, &shared)),
+    }
+}
