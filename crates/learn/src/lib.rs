@@ -73,7 +73,10 @@ pub use architecture::{
 };
 pub use combine::Combine;
 pub use error::Error;
-pub use files::{Feature, Loaded, MAX_HEADER, OnnxInput, OnnxOutput, safetensors_metadata};
+pub use files::{
+    Feature, Loaded, MAX_HEADER, OnnxInput, OnnxOutput, safetensors_metadata, tensors_from_safetensors,
+    tensors_to_safetensors,
+};
 pub use layer::{Layer, Preset};
 pub use loss::balanced_weights;
 pub use optimiser::{AdamW, Decay, Optimiser, Schedule, Sgd};

@@ -54,18 +54,8 @@ impl Architecture {
         let (hidden, output) = tensors.split_at(tensors.len() - 2);
         let fresh_output = fresh.and_then(|_| other_task(&output[0], &unread));
         for tensor in hidden.iter().chain(output.iter().filter(|_| fresh_output.is_none())) {
-            let Tensor { name, shape, range } = tensor;
-            let Some(found) = unread.remove(name) else { return Err(self.absent(tensor, &header)) };
-            if found.shape != *shape {
-                let found = shorten(&format!("{:?}", found.shape));
-                return Err(blame(
-                    name,
-                    format!("the file has the shape {found}, but the model needs {shape:?}"),
-                ));
-            }
-            let bytes = &data[found.data_offsets.0..found.data_offsets.1];
-            convert(found.dtype, bytes, &mut parameters[range.clone()])
-                .map_err(|problem| blame(name, problem))?;
+            let Some(found) = unread.remove(&tensor.name) else { return Err(self.absent(tensor, &header)) };
+            read(tensor, found, data, &mut parameters)?;
         }
         match unread.keys().find(|&name| output.iter().all(|tensor| tensor.name != *name)) {
             Some(name) => {
@@ -87,8 +77,24 @@ impl Architecture {
     }
 }
 
+/// Copies the file's tensor `found` to the place of `tensor` in the parameters.
+pub(super) fn read(
+    tensor: &Tensor,
+    found: &TensorInfo,
+    data: &[u8],
+    parameters: &mut [f32],
+) -> Result<(), Error> {
+    let Tensor { name, shape, range } = tensor;
+    if found.shape != *shape {
+        let found = shorten(&format!("{:?}", found.shape));
+        return Err(blame(name, format!("the file has the shape {found}, but the model needs {shape:?}")));
+    }
+    let bytes = &data[found.data_offsets.0..found.data_offsets.1];
+    convert(found.dtype, bytes, &mut parameters[range.clone()]).map_err(|problem| blame(name, problem))
+}
+
 /// The header, and the bytes of the tensors.
-fn open(file: &[u8]) -> Result<(Metadata, &[u8]), Error> {
+pub(super) fn open(file: &[u8]) -> Result<(Metadata, &[u8]), Error> {
     if file.starts_with(b"PK\x03\x04") {
         return Err(Error::File("it is a zip archive, like a `.pt` or `.npz` file".into()));
     }
@@ -164,7 +170,7 @@ fn widen_half(bits: u16) -> f32 {
     if rest >= 0x7c00 { f32::NAN } else { f32::from_bits(sign << 16 | rest << 13) * (1u128 << 112) as f32 }
 }
 
-fn blame(name: &str, problem: String) -> Error {
+pub(super) fn blame(name: &str, problem: String) -> Error {
     Error::Tensor { name: shorten(name), problem }
 }
 

@@ -1,6 +1,7 @@
 //! Model files. All of them name and lay out the tensors as the `state_dict` of an `nn.Sequential` does.
 
 mod graph;
+mod listed;
 mod load;
 mod npz;
 mod onnx;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 pub(crate) use self::graph::{Attribute, Element, Graph};
 pub use self::{
+    listed::{tensors_from_safetensors, tensors_to_safetensors},
     load::{Loaded, MAX_HEADER, safetensors_metadata},
     onnx::{Feature, OnnxInput, OnnxOutput},
 };

@@ -194,3 +194,21 @@ fn an_onnx_export_that_does_not_fit_the_model_is_refused() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn listed_tensors_come_back_and_a_file_that_does_not_fit_is_named() {
+    use crate::{tensors_from_safetensors, tensors_to_safetensors};
+    // Past ten, the order of the names is not that of the tensors.
+    let shapes = [vec![vec![2, 3], vec![]], vec![vec![1]; 10]].concat();
+    let values: Vec<_> = (0..17).map(|value| value as f32).collect();
+    let file = tensors_to_safetensors(&shapes, &values, &[("round", "3")]).unwrap();
+    assert_eq!(tensors_from_safetensors(&shapes, &file).unwrap(), values);
+    assert_eq!(crate::safetensors_metadata(&file).unwrap()["round"], "3");
+    assert_eq!(::safetensors::SafeTensors::deserialize(&file).unwrap().tensor("0").unwrap().shape(), [2, 3]);
+
+    let problem = |shapes: &[Vec<usize>]| tensors_from_safetensors(shapes, &file).unwrap_err().to_string();
+    assert!(problem(&[vec![3, 2]]).contains("has the shape [2, 3], but the model needs [3, 2]"));
+    assert!(problem(&shapes[..11]).contains("\"11\": `data.shapes` has no place"));
+    assert!(problem(&[&shapes[..], &[vec![4]]].concat()).contains("\"12\": the model needs it"));
+    assert!(tensors_to_safetensors(&shapes, &values[1..], &[]).is_err());
+}
