@@ -2,17 +2,13 @@
 
 use std::io::{self, Read};
 
-use ndarray_npy::npy::header::Header;
-
 use super::Zip;
-use super::dtype::{Dtype, NOT_NUMBERS};
+use super::dtype::Dtype;
+use super::header::{Fault, Header};
 use crate::{Error, archive, limits};
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
-/// NumPy's header for a plain array takes 128 bytes.
-const HEADER_BYTES: u64 = 4096;
 /// A multiple of every type's size.
-const CHUNK_BYTES: usize = 1 << 16;
+pub(super) const CHUNK_BYTES: usize = 1 << 16;
 
 /// An array whose header agrees with the zip's directory and is within the limits.
 pub(crate) struct Array<'a> {
@@ -30,12 +26,9 @@ pub(crate) struct Array<'a> {
 
 impl<'a> Array<'a> {
     pub(super) fn open(mut zip: Zip<'a>, index: usize, name: &str, file_bytes: u64) -> Result<Self, Error> {
-        let mut start = Vec::new();
-        let size = {
-            let entry = zip.by_index(index).map_err(Error::zip)?;
-            let size = entry.size();
-            entry.take(HEADER_BYTES).read_to_end(&mut start).map_err(Error::damaged)?;
-            size
+        let (size, header) = {
+            let mut entry = zip.by_index(index).map_err(Error::zip)?;
+            (entry.size(), Header::read(&mut entry))
         };
         limits::check("bytes in one unpacked array", size, limits::UNPACKED_BYTES)?;
         if archive::is_bomb(size, file_bytes) {
@@ -46,15 +39,16 @@ impl<'a> Array<'a> {
             return Err(Error::array(name, problem));
         }
 
-        let (header, header_bytes) = parse_header(name, &start)?;
-        let descriptor = header.type_descriptor.as_string().ok_or(NOT_NUMBERS);
-        let dtype = descriptor.and_then(|text| Dtype::parse(text)).map_err(|why| Error::array(name, why))?;
-        let length = header.shape.iter().fold(1usize, |length, &axis| length.saturating_mul(axis));
+        let Header { bytes: header_bytes, dtype, shape, length, fortran } =
+            header.map_err(|fault| match fault {
+                Fault::Io(cause) => Error::damaged(cause),
+                Fault::Unreadable => Error::damaged(format!("array `{name}` has no readable header")),
+                Fault::Type(why) => Error::array(name, why),
+            })?;
         if (length as u64).saturating_mul(dtype.bytes as u64).saturating_add(header_bytes) != size {
             return Err(Error::damaged(format!("the shape of array `{name}` does not match its size")));
         }
-        let fortran = header.layout.is_fortran();
-        Ok(Self { zip, index, header_bytes, name: name.into(), length, dtype, shape: header.shape, fortran })
+        Ok(Self { zip, index, header_bytes, name: name.into(), length, dtype, shape, fortran })
     }
 
     /// An error about this array.
@@ -110,21 +104,4 @@ impl<'a> Array<'a> {
         let rows = self.shape[0];
         if self.fortran { position % rows } else { position / (self.length / rows) }
     }
-}
-
-/// Parses the header at the `start` of an array, and says how long it is.
-fn parse_header(name: &str, start: &[u8]) -> Result<(Header, u64), Error> {
-    let unreadable = || Error::damaged(format!("array `{name}` has no readable header"));
-    // The parser allocates whatever length is claimed and backtracks at every bracket, so bound both first.
-    let (prefix, length) = match start.strip_prefix(MAGIC) {
-        Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
-        Some(&[2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
-        _ => return Err(unreadable()),
-    };
-    let text = start[prefix..].get(..length as usize).ok_or_else(unreadable)?;
-    if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
-        return Err(Error::array(name, NOT_NUMBERS));
-    }
-    let header = Header::from_reader(&mut &*start).map_err(|_| unreadable())?;
-    Ok((header, (prefix + text.len()) as u64))
 }

@@ -2,6 +2,8 @@
 
 mod array;
 mod dtype;
+mod header;
+pub mod npy;
 
 use std::io::Cursor;
 
@@ -54,7 +56,7 @@ fn describe(file: &[u8]) -> &'static str {
     let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
     match file {
         [] => "empty",
-        _ if file.starts_with(array::MAGIC) => "a single .npy array, not an .npz of images and labels",
+        _ if file.starts_with(header::MAGIC) => "a single .npy array, not an .npz of images and labels",
         [0x1f, 0x8b, ..] => "a gzip archive, not an .npz",
         [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..] => "a single picture, not an .npz",
         _ if file.iter().take(512).all(is_text) => "text, such as a CSV, not an .npz",
