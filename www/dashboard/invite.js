@@ -1,0 +1,34 @@
+// The invite link, and its QR code.
+
+import { find, show, svg, write } from "../dom.js";
+
+/** @import { Invite } from "./events.js" */
+
+/** The blank modules that a scanner needs around a code. */
+const QUIET = 4;
+const link = find("link", HTMLInputElement);
+
+/** @param {Invite} invite */
+export function showInvite({ join_url: url, qr, qr_size: size }) {
+  show("open-invite", url);
+  show("no-invite", !url);
+  if (!url || url === link.value) return;
+  link.value = url;
+  show("local-only", /^(localhost|127\..*|\[::1\])$/.test(new URL(url).hostname));
+  const side = (size ?? 0) + 2 * QUIET;
+  for (const id of ["qr", "large-qr"]) {
+    const code = find(id, SVGSVGElement);
+    code.setAttribute("viewBox", `${-QUIET} ${-QUIET} ${side} ${side}`);
+    code.replaceChildren(svg("path", { d: qr ?? "" }));
+  }
+}
+
+find("copy", HTMLButtonElement).addEventListener("click", async () => {
+  link.select();
+  // A page on plain HTTP has no clipboard object, unless it is on localhost.
+  const written = await navigator.clipboard?.writeText(link.value).then(() => true, () => false);
+  write("copied", written || document.execCommand("copy") ? "Copied." : "The link is selected. Copy it with the keyboard.");
+  setTimeout(() => write("copied", ""), 4000);
+});
+
+find("enlarge", HTMLButtonElement).addEventListener("click", () => find("enlarged", HTMLDialogElement).showModal());
