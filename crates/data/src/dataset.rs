@@ -13,7 +13,7 @@ use crate::{Error, Scaling, Schema, images};
 /// two a token. Like a slice, a data set panics when given a row that it does not have, or a buffer of the wrong length.
 #[derive(Clone)]
 pub struct Dataset {
-    store: Arc<Store>,
+    pub(crate) store: Arc<Store>,
     /// Which of the store's rows this data set holds, in order.
     rows: Arc<[u32]>,
     /// The centre and scale of each of the schema's numbers, measured in its coarse unit.
@@ -200,7 +200,7 @@ impl Dataset {
         self.rows[row] as usize
     }
 
-    fn cells(&self, row: usize) -> impl Iterator<Item = (Input, f32)> {
+    pub(crate) fn cells(&self, row: usize) -> impl Iterator<Item = (Input, f32)> {
         let Store { inputs, cells, .. } = &*self.store;
         inputs.iter().copied().zip(cells[self.at(row) * inputs.len()..].iter().copied())
     }

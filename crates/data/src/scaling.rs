@@ -45,6 +45,13 @@ pub struct FeatureScale {
     pub indicates: Option<usize>,
 }
 
+/// Scales nothing, for a study that has no schema.
+impl Default for Scaling {
+    fn default() -> Self {
+        Self { format: FORMAT, inputs: Vec::new(), target: None, class_shares: Vec::new() }
+    }
+}
+
 impl Scaling {
     /// The study's own centres and scales, and equal class shares.
     pub fn coarse(schema: &Schema) -> Self {

@@ -82,7 +82,7 @@ impl TryFrom<Keys> for Schema {
             }));
         }
         let table = TableSchema {
-            label: required("label", keys.label)?,
+            label: keys.label.unwrap_or_default(),
             classes,
             names,
             group: keys.group,
@@ -121,7 +121,7 @@ impl From<Schema> for Keys {
             },
             Schema::Table(table) => Self {
                 kind: Kind::Table,
-                label: Some(table.label),
+                label: Some(table.label).filter(|label| !label.is_empty()),
                 classes: listed(table.classes),
                 names: listed(table.names),
                 group: table.group,

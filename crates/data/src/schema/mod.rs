@@ -60,7 +60,7 @@ impl Schema {
 
     /// Whether the model predicts a number rather than a class.
     pub fn is_regression(&self) -> bool {
-        self.table().is_some_and(|table| table.classes.is_empty())
+        self.has_label() && self.class_count() == 0
     }
 
     /// How many outputs the model has: one for each class, or one for a regression.
@@ -80,7 +80,12 @@ impl Schema {
         names.get(class).cloned().or_else(label).unwrap_or_else(|| format!("class {class}"))
     }
 
-    /// The name of the column or array that holds the labels.
+    /// Whether there is anything to predict. A table may have no label, for statistics or clustering.
+    pub fn has_label(&self) -> bool {
+        !self.label().is_empty()
+    }
+
+    /// The name of the column or array that holds the labels, or nothing.
     pub fn label(&self) -> &str {
         match self {
             Self::Images(ImageSchema { label, .. })
@@ -139,7 +144,12 @@ impl Schema {
             }
             Self::Table(_) => {
                 let names: Vec<_> = self.input_columns().iter().map(|column| quoted(&column.name)).collect();
-                format!("{TABLE} with the label in the column {label}, and the columns {}.", list(&names))
+                let label = if self.has_label() {
+                    format!("the label in the column {label}, and ")
+                } else {
+                    String::new()
+                };
+                format!("{TABLE} with {label}the columns {}.", list(&names))
             }
             Self::Text(schema) => {
                 format!(

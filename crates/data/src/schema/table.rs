@@ -12,7 +12,7 @@ use crate::{Class, Error, Value, limits, table};
 /// A table from a CSV, TSV or xlsx file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableSchema {
-    /// The column to predict.
+    /// The column to predict. It is empty in a table study that trains nothing and so needs none.
     pub label: String,
     /// The labels, in class order. When empty, the label is a number, and its entry in `columns` gives its scale.
     pub classes: Vec<Class>,
@@ -78,6 +78,25 @@ impl Unit {
 
     pub(crate) fn restore(self, standard: f64) -> f64 {
         standard * self.scale + self.centre
+    }
+
+    /// A number as a data set keeps it.
+    pub(crate) fn store(self, value: f64) -> f32 {
+        (self.standardise(value) as f32).clamp(f32::MIN, f32::MAX)
+    }
+
+    /// Undoes [`store`](Self::store). Of the numbers that are stored alike it gives the roundest, so that a
+    /// file's 20.2 comes back as 20.2, and an integer on the edge of a bin stays there.
+    pub(crate) fn recall(self, cell: f32) -> f64 {
+        let near = self.restore(cell.into());
+        let gap = f64::from(cell.abs().next_up() - cell.abs()) * self.scale;
+        // Both ways are exact up to 10^22, which 10^-n never is.
+        let digits = -gap.max(near.abs() * f64::EPSILON).log10().ceil();
+        let power = 10_f64.powi(digits.abs() as i32);
+        let round =
+            if digits > 0.0 { (near * power).round() / power } else { (near / power).round() * power };
+        // Adding zero turns -0 into 0.
+        if self.store(round) == cell { round + 0.0 } else { near }
     }
 }
 
@@ -157,10 +176,14 @@ impl TableSchema {
 
     /// `text` is the text column of a text study.
     pub(crate) fn validate(&self, text: Option<&str>) -> Result<(), Error> {
-        check_name("label", &self.label)?;
+        if !self.label.is_empty() {
+            check_name("label", &self.label)?;
+        } else if text.is_some() || !self.classes.is_empty() || !self.names.is_empty() {
+            return Err(Error::schema("label", "is missing; name the column to predict"));
+        }
         if !self.classes.is_empty() || !self.names.is_empty() {
             check_classes(&self.classes, &self.names)?;
-        } else if self.label_column().and_then(Column::unit).is_none() {
+        } else if !self.label.is_empty() && self.label_column().and_then(Column::unit).is_none() {
             let problem = "has neither classes nor a scale; list `data.classes`, or, to predict a number, \
                            give its column a `centre` and a `scale` in `data.columns`";
             return Err(Error::schema("label", problem));
@@ -199,7 +222,8 @@ impl TableSchema {
                 return Err(refuse("is listed twice; list each column once".into()));
             }
             // Otherwise the label could slip in among the inputs.
-            if column.name != self.label
+            if !self.label.is_empty()
+                && column.name != self.label
                 && table::name_key(&column.name) == table::name_key(&self.label)
                 && self.label_column().is_none()
             {

@@ -8,7 +8,6 @@ use super::number::{self, Mark};
 use crate::dataset::Store;
 use crate::error::{self, counted, list, printable, quoted};
 use crate::reading::{Kind, Report};
-use crate::schema::Unit;
 use crate::text::Tokeniser;
 use crate::value::{Lookup, fold};
 use crate::{Column, Dataset, Error, Labels, Reading, Schema, TableSchema, limits};
@@ -70,14 +69,10 @@ impl Field<'_> {
     }
 }
 
-/// A number as it is stored.
-fn stored(number: f64, unit: Unit) -> f32 {
-    (unit.standardise(number) as f32).clamp(f32::MIN, f32::MAX)
-}
-
 pub(super) struct Encoder<'a> {
     schema: &'a Schema,
     table: &'a TableSchema,
+    labels: Labels,
     pub(super) report: Report,
     store: Store,
     inputs: Vec<Field<'a>>,
@@ -129,7 +124,21 @@ impl<'a> Encoder<'a> {
         let mut report = Report::default();
         report.name_columns(label.iter().chain(&text).chain(&inputs).map(|field| field.name));
         let (store, tokeniser, key) = (Store::new(schema.clone()), Tokeniser::default(), String::new());
-        Self { schema, table, report, store, inputs, text, label, group, unused, tokeniser, key, shown: None }
+        Self {
+            schema,
+            table,
+            labels,
+            report,
+            store,
+            inputs,
+            text,
+            label,
+            group,
+            unused,
+            tokeniser,
+            key,
+            shown: None,
+        }
     }
 
     /// How many rows have been kept.
@@ -148,7 +157,7 @@ impl<'a> Encoder<'a> {
     pub(super) fn push(&mut self, row: &Row, widths: Option<(usize, usize)>) -> Result<(), Error> {
         self.shown = self.report.wants_preview().then(Vec::new);
         let is_sound = self.check_shape(row, widths);
-        if self.label.is_some() && !(is_sound && self.push_label(row)?) {
+        if self.labels == Labels::Required && !(is_sound && self.push_label(row)?) {
             self.report.skipped += 1;
             return Ok(());
         }
@@ -174,8 +183,10 @@ impl<'a> Encoder<'a> {
 
     /// Whether the row's cells line up with the columns, and it is no row of totals.
     fn check_shape(&mut self, row: &Row, widths: Option<(usize, usize)>) -> bool {
-        let outcome =
-            if self.label.is_some() { "so it was left out" } else { "so its prediction means little" };
+        let outcome = match self.labels {
+            Labels::Required => "so it was left out",
+            Labels::Ignored => "so its prediction means little",
+        };
         if let Some((least, most)) = widths
             && (row.len() < least || row.len() > most && row.used() > most)
         {
@@ -220,7 +231,7 @@ impl<'a> Encoder<'a> {
                 && let Some(number) = label.number(row, &mut self.report, OUTCOME)
             {
                 limits::grow(&mut self.store.targets, 1)?;
-                self.store.targets.push(stored(number, unit));
+                self.store.targets.push(unit.store(number));
                 show(&mut self.shown, || Some(number.to_string()));
                 return Ok(true);
             }
@@ -264,7 +275,7 @@ impl<'a> Encoder<'a> {
             let cell = field.cell(row);
             let number = column.unit().map(|unit| {
                 let number = field.number(row, &mut self.report, "it counts as missing");
-                cells.push(number.map_or(f32::NAN, |number| stored(number, unit)));
+                cells.push(number.map_or(f32::NAN, |number| unit.store(number)));
                 number
             });
             let listed = field.values.find(cell, field.mark).map(usize::from);

@@ -91,7 +91,7 @@ fn wanted<'a>(schema: &'a Schema, table: &'a TableSchema, labels: Labels) -> Vec
     let text = if let Schema::Text(schema) = schema { Some(&schema.text) } else { None };
     let labelled = labels == Labels::Required;
     for (name, needed) in [(Some(&table.label), labelled), (text, true), (table.group.as_ref(), labelled)] {
-        let Some(name) = name else { continue };
+        let Some(name) = name.filter(|name| !name.is_empty()) else { continue };
         match wanted.iter_mut().find(|column| column.name == name) {
             Some(column) => column.needed |= needed,
             None => wanted.push(Wanted {

@@ -3,6 +3,7 @@
 mod files;
 mod inferring;
 mod photos;
+mod plain;
 mod reading;
 mod real;
 mod refusing;
