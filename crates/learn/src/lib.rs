@@ -39,6 +39,8 @@
 //! |---|---|
 //! | describe a model | [`Layer`] or [`Preset`], with an [`Input`] and an [`Output`] |
 //! | train it | [`Trainer::train`] or [`Trainer::train_private`], with [`Sgd`] or [`AdamW`] and a [`Schedule`] |
+//! | train in slices, or with a [`Pull`] | [`Trainer::begin`], [`Trainer::advance`], [`Trainer::finish`] |
+//! | turn the mean update into the next model | [`strategies`] |
 //! | weigh classes | [`Trainer::set_class_weights`], [`balanced_weights`] |
 //! | share only what trains | [`Architecture::update`], [`Architecture::apply`], [`Architecture::trainable_count`] |
 //! | measure it | [`Trainer::evaluate`], and [`Trainer::report`] for a confusion matrix and AUC that can be summed |
@@ -64,6 +66,7 @@ mod loss;
 mod network;
 mod optimiser;
 mod report;
+pub mod strategies;
 #[cfg(test)]
 mod tests;
 mod trainer;
@@ -79,6 +82,6 @@ pub use files::{
 };
 pub use layer::{Layer, Preset};
 pub use loss::balanced_weights;
-pub use optimiser::{AdamW, Decay, Optimiser, Schedule, Sgd};
+pub use optimiser::{AdamW, Decay, Optimiser, Pull, Schedule, Sgd};
 pub use report::{Auc, REPORTED_CLASSES, Report};
-pub use trainer::{Evaluation, Examples, PrivateSteps, Trainer};
+pub use trainer::{Course, Evaluation, Examples, PrivateSteps, Trainer};

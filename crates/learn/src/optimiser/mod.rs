@@ -4,6 +4,7 @@
 //! steps holds `momentum·velocity + weight_decay·parameters`: that saves a model's worth of memory and two passes over it.
 
 mod idle;
+mod pull;
 mod rules;
 mod schedule;
 
@@ -11,14 +12,15 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use self::{idle::IdleRows, rules::Step};
+use self::{idle::IdleRows, pull::Line, rules::Step};
 pub use self::{
+    pull::Pull,
     rules::{AdamW, Optimiser, Sgd},
     schedule::{Decay, Schedule},
 };
 use crate::{Architecture, Input, kernels::Buffer};
 
-/// What an optimiser keeps from step to step, within one call of training.
+/// What an optimiser keeps from step to step, from the beginning of training to its finish.
 pub struct State {
     level: Level,
     optimiser: Optimiser,
@@ -27,6 +29,7 @@ pub struct State {
     moments: [Buffer; 2],
     pub trainable: Vec<Range<usize>>,
     steps: u64,
+    pull: Option<Line>,
     /// For a model that starts with an embedding bag that trains.
     table: Option<IdleRows>,
     /// Whether steps leave the table's idle rows for later.
@@ -49,14 +52,16 @@ impl State {
             moments: [0, 0].map(Buffer::new),
             trainable: architecture.trainable_ranges(),
             steps: 0,
+            pull: None,
             table,
             lazy: false,
         }
     }
 
     /// Forgets every earlier step. `sparse` promises that only the rows given to [`Self::wake`] get a gradient.
-    pub fn start(&mut self, optimiser: Optimiser, parameters: &[f32], sparse: bool) {
-        (self.optimiser, self.steps, self.lazy) = (optimiser, 0, sparse);
+    pub fn start(&mut self, optimiser: Optimiser, pull: Pull, parameters: &[f32], sparse: bool) {
+        self.pull = Line::new(pull, parameters, &self.trainable);
+        (self.optimiser, self.steps, self.lazy) = (optimiser, 0, sparse && self.pull.is_none());
         match optimiser {
             Optimiser::Sgd(Sgd { weight_decay, .. }) => {
                 self.accumulator
@@ -75,7 +80,7 @@ impl State {
                 }
             }
         }
-        if let Some(table) = self.table.as_mut().filter(|_| sparse) {
+        if let Some(table) = self.table.as_mut().filter(|_| self.lazy) {
             table.start(optimiser.idle_step());
         }
     }
@@ -90,6 +95,9 @@ impl State {
     /// Moves the parameters, and readies the accumulator for the next gradient.
     pub fn step(&mut self, parameters: &mut [f32]) {
         self.steps += 1;
+        if let Some(pull) = &self.pull {
+            dispatch!(self.level, _ => pull.add(&self.trainable, parameters, &mut self.accumulator));
+        }
         let step = Step::new(self.optimiser, self.steps);
         let table = self.table.as_mut().filter(|_| self.lazy);
         let dense_from = table.as_ref().map_or(0, |table| table.end());

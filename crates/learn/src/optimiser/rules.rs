@@ -12,15 +12,23 @@ const NEGLIGIBLE: f32 = 1e-25;
 pub struct Sgd {
     /// The learning rate.
     pub lr: f32,
-    /// The share of the velocity that is kept from one step to the next.
+    /// The share of the velocity that is kept from one step to the next. Below 1.
     pub momentum: f32,
     /// The multiple of the parameters, biases included, that is added to the gradient.
     pub weight_decay: f32,
 }
 
+impl Sgd {
+    /// How far `steps` steps move a parameter whose gradient is always 1. FedNova's paper calls it η‖a‖₁.
+    pub fn reach(self, steps: f64) -> f64 {
+        let kept = f64::from(self.momentum);
+        f64::from(self.lr) * (steps - kept * (1.0 - kept.powf(steps)) / (1.0 - kept)) / (1.0 - kept)
+    }
+}
+
 /// Settings with the meaning, and the defaults, that they have in `torch.optim.AdamW`.
 ///
-/// One thing differs, outside DP-SGD. In a step that does not use a token, that token's row of an embedding bag only
+/// One thing differs, outside DP-SGD and without a [`Pull`](super::Pull). In a step that does not use a token, that token's row of an embedding bag only
 /// decays, and its moments wait, as in `torch.optim.SparseAdam`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AdamW {
@@ -40,7 +48,7 @@ impl Default for AdamW {
     }
 }
 
-/// Either optimiser. Its velocity or moments start at zero in each call of training.
+/// Either optimiser. Its velocity or moments start at zero whenever training begins.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Optimiser {
     /// Stochastic gradient descent with momentum.

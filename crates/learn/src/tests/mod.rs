@@ -10,6 +10,8 @@ mod pytorch;
 mod pytorch_layers;
 mod reference;
 mod report;
+mod slices;
+mod strategies;
 mod training;
 
 use fearless_simd::Level;

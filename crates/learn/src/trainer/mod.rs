@@ -1,14 +1,14 @@
-//! The loops of training, evaluation and prediction.
+//! The trainer, and its loops of evaluation and prediction.
 
-use std::ops::Range;
+mod training;
 
 use fearless_simd::Level;
 use ndarray::ArrayView1;
-use rand::{CryptoRng, Rng, RngExt, seq::SliceRandom};
-use rand_distr::{Exp1, StandardNormal};
 
+use self::training::Progress;
+pub use self::training::{Course, PrivateSteps};
 use crate::{
-    Architecture, Optimiser, Output, Report,
+    Architecture, Output, Report,
     kernels::MAX_LANES,
     loss::{self, Loss},
     network::Network,
@@ -40,19 +40,6 @@ pub trait Examples {
     fn features(&self, row: usize, out: &mut [f32]);
 }
 
-/// The settings of DP-SGD.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PrivateSteps {
-    /// How many steps to take.
-    pub steps: usize,
-    /// The chance that a given row is in a given step, from 0 to 1.
-    pub rate: f64,
-    /// The largest L2 norm of one example's gradient, above 0.
-    pub clip: f32,
-    /// The noise's standard deviation as a multiple of `clip`, 0 or more.
-    pub noise: f32,
-}
-
 /// How well a model does on some examples. Both figures are zero if there are none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Evaluation {
@@ -75,6 +62,7 @@ pub struct Trainer {
     batch: usize,
     /// The rows of an epoch, or of one private step.
     rows: Vec<usize>,
+    progress: Progress,
 }
 
 impl Trainer {
@@ -91,6 +79,7 @@ impl Trainer {
             state: State::new(architecture, level),
             batch: batch.max(1),
             rows: Vec::new(),
+            progress: Progress::default(),
         }
     }
 
@@ -106,74 +95,6 @@ impl Trainer {
     /// crowd. Without it, AUC is coarse for a rare class. Training does not depend on it.
     pub fn set_class_shares(&mut self, shares: &[f64]) {
         shares.clone_into(&mut self.class_shares);
-    }
-
-    /// Trains for `epochs` shuffled passes over the examples, and returns the steps done.
-    ///
-    /// `proceed(steps_done, steps_total)` is asked before each step, and `false` stops the training.
-    pub fn train(
-        &mut self,
-        parameters: &mut [f32],
-        examples: &dyn Examples,
-        optimiser: impl Into<Optimiser>,
-        epochs: usize,
-        rng: &mut impl Rng,
-        proceed: &mut dyn FnMut(usize, usize) -> bool,
-    ) -> usize {
-        self.start(parameters, optimiser.into(), examples, true);
-        let len = examples.len();
-        self.rows.extend(0..len);
-        let batches = len.div_ceil(self.batch);
-        let (mut done, total) = (0, batches.saturating_mul(epochs));
-        while done < total && proceed(done, total) {
-            let first = done % batches * self.batch;
-            if first == 0 {
-                self.rows.shuffle(rng);
-            }
-            let count = self.batch.min(len - first);
-            self.accumulate(parameters, examples, first..first + count, 1.0 / count as f32, None, rng);
-            self.state.step(parameters);
-            done += 1;
-        }
-        self.state.finish(parameters);
-        done
-    }
-
-    /// Trains with DP-SGD, and returns the steps done: none if a setting is out of its range.
-    ///
-    /// Each step samples rows independently, clips each one's gradient (to zero if it is not finite), and adds Gaussian
-    /// noise to their sum. It divides by the trainer's `batch`, never by anything that depends on the data, and it
-    /// steps even if no row was sampled. `proceed` is as for [`Self::train`].
-    pub fn train_private(
-        &mut self,
-        parameters: &mut [f32],
-        examples: &dyn Examples,
-        optimiser: impl Into<Optimiser>,
-        privacy: &PrivateSteps,
-        rng: &mut impl CryptoRng,
-        proceed: &mut dyn FnMut(usize, usize) -> bool,
-    ) -> usize {
-        self.start(parameters, optimiser.into(), examples, false);
-        let &PrivateSteps { steps, rate, clip, noise } = privacy;
-        if !((0.0..=1.0).contains(&rate) && clip > 0.0 && noise >= 0.0 && (clip * noise).is_finite()) {
-            return 0;
-        }
-        let scale = 1.0 / self.batch as f32;
-        let deviation = f64::from(noise) * f64::from(clip) * f64::from(scale);
-        for done in 0..steps {
-            if !proceed(done, steps) {
-                return done;
-            }
-            sample(examples.len(), rate, rng, &mut self.rows);
-            self.accumulate(parameters, examples, 0..self.rows.len(), scale, Some(clip), rng);
-            for range in &self.state.trainable {
-                for sum in &mut self.state.accumulator[range.clone()] {
-                    *sum = (f64::from(*sum) + deviation * rng.sample::<f64, _>(StandardNormal)) as f32;
-                }
-            }
-            self.state.step(parameters);
-        }
-        steps
     }
 
     /// Measures the model on every example. Class weights play no part.
@@ -238,52 +159,11 @@ impl Trainer {
         }
     }
 
-    /// Gives the optimiser the gradient, times `scale`, of a part of `self.rows`, with each row's cut to `clip`.
-    fn accumulate(
-        &mut self,
-        parameters: &mut [f32],
-        examples: &dyn Examples,
-        part: Range<usize>,
-        scale: f32,
-        clip: Option<f32>,
-        rng: &mut dyn Rng,
-    ) {
-        let bound = clip.map(|clip| f64::from(clip) * f64::from(scale));
-        for rows in self.rows[part].chunks(self.network.capacity()) {
-            self.state.wake(self.network.load(examples, rows), parameters);
-            self.network.forward(parameters, Some(rng));
-            self.network.backward(parameters, &self.loss, examples, rows, scale);
-            self.network.add_gradient(bound, &mut self.state.accumulator);
-        }
-    }
-
-    fn start(&mut self, parameters: &[f32], optimiser: Optimiser, examples: &dyn Examples, sparse: bool) {
-        self.check(parameters);
-        self.state.start(optimiser, parameters, sparse);
-        self.rows.clear();
-        self.rows.reserve(examples.len());
-    }
-
     fn check(&self, parameters: &[f32]) {
         assert_eq!(
             parameters.len(),
             self.state.accumulator.len(),
             "the parameters belong to another architecture"
         );
-    }
-}
-
-/// Poisson sampling. Drawing the geometric gaps between chosen rows takes time for the sample only, not for every row.
-fn sample(len: usize, rate: f64, rng: &mut impl Rng, rows: &mut Vec<usize>) {
-    rows.clear();
-    let intensity = (-rate).ln_1p().abs();
-    let mut row = 0.0;
-    loop {
-        row += (rng.sample::<f64, _>(Exp1) / intensity).floor();
-        if !(0.0..len as f64).contains(&row) {
-            return;
-        }
-        rows.push(row as usize);
-        row += 1.0;
     }
 }
