@@ -18,17 +18,19 @@ need() {
     for pair in "$@"; do
         has "${pair%:*}" || missing="$missing ${pair##*:}"
     done
-    [ -n "$missing" ] || return 0
+    [ -z "$missing" ] || install_packages $missing
+}
 
+install_packages() {
     sudo=sudo
     [ "$(id -u)" -ne 0 ] || sudo=env
     if ! has apt-get || ! has $sudo; then
-        echo "Install these programs, then run this again (the names are Debian's):$missing" >&2
+        echo "Install these packages, then run this again (the names are Debian's): $*" >&2
         exit 1
     fi
-    say "Installing$missing"
+    say "Installing $*"
     $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
 }
 
 need_rust() {
@@ -49,6 +51,14 @@ need_node_modules() {
         npm ci --no-audit --no-fund
         cp package-lock.json node_modules/.installed
     fi
+}
+
+# The tests take the first of these that has NumPy. Debian's package serves only Debian's own Python.
+need_numpy() {
+    for python in python3 /usr/bin/python3; do
+        ! $python -c 'import numpy' 2>/dev/null || return 0
+    done
+    install_packages python3-numpy
 }
 
 # need_tool FOLDER PROGRAM CRATE VERSION puts a crate's program on the PATH, from the user's cache.
