@@ -37,8 +37,11 @@ export function stripes(seed, count = 120, side = SIDE) {
   return Buffer.from(zipSync({ "x.npy": npy([count, side, side], pixels), "y.npy": npy([count], labels) }));
 }
 
-function npy(shape, bytes) {
-  const header = `{'descr': '|u1', 'fortran_order': False, 'shape': (${shape.join(", ")},), }`.padEnd(117) + "\n";
+/** An `.npy` of float64. */
+export const floatsNpy = (shape, numbers) => npy(shape, Buffer.from(Float64Array.from(numbers).buffer), "<f8");
+
+function npy(shape, bytes, type = "|u1") {
+  const header = `{'descr': '${type}', 'fortran_order': False, 'shape': (${shape.join(", ")},), }`.padEnd(117) + "\n";
   const start = Buffer.from("\x93NUMPY\x01\x00" + String.fromCharCode(header.length, 0), "latin1");
   return Buffer.concat([start, Buffer.from(header), bytes]);
 }

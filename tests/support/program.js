@@ -19,12 +19,15 @@ export class Program {
   status;
   #child;
 
-  constructor(words, folder) {
+  /** `input` goes to its standard input, which stays open, and `within` a command that it is run by. */
+  constructor(words, folder, { input, within = [] } = {}) {
     this.name = `tabswarm ${words.join(" ")}`;
     // Whatever it keeps in the user's folders stays inside the test's.
     const homes = ["HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"].map((name) => [name, folder]);
     const env = { ...process.env, ...Object.fromEntries(homes) };
-    this.#child = spawn(binary, words, { cwd: folder, env, stdio: ["ignore", "pipe", "pipe"] });
+    const [command, ...rest] = [...within, binary, ...words];
+    this.#child = spawn(command, rest, { cwd: folder, env, stdio: [input ? "pipe" : "ignore", "pipe", "pipe"] });
+    this.#child.stdin?.on("error", () => {}).write(input);
     this.#child.on("error", (error) => (this.log += `${error}\n`));
     this.#child.on("close", (code, signal) => (this.status = code ?? signal));
     this.#child.stderr.setEncoding("utf8").on("data", (text) => (this.log += text));
@@ -34,15 +37,32 @@ export class Program {
     });
   }
 
+  /** A request to a node's API, with its token unless `headers` has another. A body that is plain data goes as JSON. */
+  async request(method, route, body, headers = {}) {
+    const { api_url: api, token } = await this.event("listening");
+    const json = Array.isArray(body) || body?.constructor === Object;
+    headers = { authorization: `Bearer ${token}`, ...(json && { "content-type": "application/json" }), ...headers };
+    return fetch(api + route, { method, headers, body: json ? JSON.stringify(body) : body });
+  }
+
+  /** The same for one that must succeed. It gives the JSON of the answer. */
+  async call(method, route, body) {
+    const response = await this.request(method, route, body);
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${method} ${route} gave ${response.status}: ${text}`);
+    return JSON.parse(text);
+  }
+
   all(kind) {
     return this.events.filter(({ event }) => event === kind);
   }
 
   /** Waits for a condition on its output, which cannot come true once it has ended. */
   until(what, condition) {
-    return until(what, () => {
-      const found = condition();
-      if (!found && this.status !== undefined) throw new Error(`${this.name} ended (${this.status}) before ${what}`);
+    return until(what, async () => {
+      const ended = this.status;
+      const found = await condition();
+      if (!found && ended !== undefined) throw new Error(`${this.name} ended (${this.status}) before ${what}`);
       return found;
     });
   }

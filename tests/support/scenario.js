@@ -8,7 +8,7 @@ import { test } from "node:test";
 import { chromium } from "playwright-core";
 
 import { chromiumFlags, locate } from "./chromium.js";
-import { STRIPES_STUDY, stripes } from "./files.js";
+import { STRIPES_STUDY, floatsNpy, stripes } from "./files.js";
 import { Program } from "./program.js";
 import { Tab } from "./tab.js";
 import { PATIENCE, until } from "./until.js";
@@ -52,8 +52,18 @@ class World {
     return name;
   }
 
+  /** Leaves out a test that this machine cannot hold. */
+  skip(why) {
+    this.#context.skip(why);
+  }
+
   start(...words) {
-    const program = new Program(words.map(String), this.folder);
+    return this.startWith({}, ...words);
+  }
+
+  /** The same, with the options of `Program`. */
+  startWith(options, ...words) {
+    const program = new Program(words.map(String), this.folder, options);
     this.#programs.push(program);
     return program;
   }
@@ -91,6 +101,12 @@ class World {
     const name = `volunteer-${++this.#files}`;
     const data = this.write(`${name}.npz`, stripes(this.#files));
     return this.start("join", url, "--data", data, "--yes", "--state", name);
+  }
+
+  /** A native volunteer that submits these vectors, one a round. */
+  submitter(url, vectors) {
+    const input = Buffer.concat(vectors.map((vector) => floatsNpy([vector.length], vector)));
+    return this.startWith({ input }, "join", url, "--vectors", "--yes", "--json", "--state", `volunteer-${++this.#files}`);
   }
 
   /** An empty browser profile. Tabs in one profile share their storage, as on one person's computer. */
