@@ -118,7 +118,7 @@ fn bodies(identity: &Identity, invite: &Invite) -> Vec<Body> {
         postcard::from_bytes(&postcard::to_stdvec(&(digest, vec![[digest; 3]])).unwrap()).unwrap();
     let header = identity.sign(DealHeader { plan: digest, dealer: 1, commitments, sealed_seed: vec![3; 80] });
     let survivors = identity.sign(Survivors { plan: digest, deals: digest });
-    let schema = &Study::parse(tabswarm_fuzz::STUDY).unwrap().keys().data.clone();
+    let schema = &Study::parse(tabswarm_fuzz::STUDY).unwrap().schema().unwrap().clone();
     let manifest = Manifest {
         task: Task::Train,
         statistics: Statistics::coarse(schema),
@@ -127,6 +127,7 @@ fn bodies(identity: &Identity, invite: &Invite) -> Vec<Body> {
         round: 2,
         attempt: 3,
         chunks: vec![digest],
+        globals: Vec::new(),
         bound: 1.0,
         training_time: 1000,
         score: Some(score),

@@ -1,7 +1,31 @@
-//! Joins `data` to `learn`, which know nothing of each other.
+//! Joins `data` to `learn` and to the tasks, which know nothing of each other.
+
+use data::{Dataset, Schema};
+
+use crate::value::Table;
+
+/// The rows [as they were read](Dataset::plain), without labels: a global with `as = "rows"`.
+pub(crate) fn table(rows: &Dataset) -> Table {
+    plain(rows, false)
+}
+
+/// A volunteer's own rows, for a task's `local` input. If the study has a label, it is the last column.
+pub(crate) fn local_table(rows: &Dataset) -> Table {
+    plain(rows, rows.schema().has_label())
+}
+
+/// How many columns [`table`] gives.
+pub(crate) fn table_columns(schema: &Schema) -> usize {
+    schema.plain_len()
+}
+
+fn plain(rows: &Dataset, labelled: bool) -> Table {
+    let columns = table_columns(rows.schema()) + usize::from(labelled);
+    Table::new(columns, rows.plain(labelled)).expect("a valid schema has a column, and each row has them all")
+}
 
 /// A data set as examples to learn from.
-pub struct Rows<'a>(pub &'a data::Dataset);
+pub struct Rows<'a>(pub &'a Dataset);
 
 impl learn::Examples for Rows<'_> {
     fn len(&self) -> usize {

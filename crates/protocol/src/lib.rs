@@ -3,11 +3,14 @@
 //! The node and every volunteer are each a [`Machine`]: a host feeds it events and carries out the
 //! effects that come back. Heavy work is an effect too, so the host decides which thread does it.
 
+mod bundle;
 mod examples;
+pub mod graph;
 pub mod identity;
 mod machine;
 pub mod manifest;
 pub mod message;
+mod metrics;
 mod model;
 pub mod node;
 pub mod plan;
@@ -19,12 +22,15 @@ pub mod statistics;
 pub mod stored;
 pub mod study;
 pub mod tally;
+pub mod tasks;
 #[cfg(test)]
 mod tests;
+pub mod value;
 pub mod volunteer;
 pub mod wire;
 pub mod worker;
 
+pub use bundle::Bundle;
 pub use identity::{Identity, Invite, PeerKey, Signed};
 pub use machine::{Effect, Event, Machine, Millis};
 pub use message::{Body, Message};

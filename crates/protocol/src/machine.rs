@@ -75,6 +75,8 @@ pub enum Effect<O> {
         /// Why, for the log.
         reason: String,
     },
+    /// Closes the connection to the node, and makes it again only after this long.
+    Away(Millis),
     /// Delivers what is queued, closes every connection and ends the machine.
     Stop,
     /// A request to the host.

@@ -8,8 +8,13 @@ use crate::{
     identity::Pass,
     manifest::{Manifest, Score},
     plan::{CheckIn, DealHeader, Plan, Survivors},
+    tasks::Code,
+    value::Config,
     wire::{Element, Tensor},
 };
+
+/// The most characters in the reason for a dismissal.
+pub const REASON_LIMIT: usize = 500;
 
 /// A message. [`wire`](crate::wire) turns it into bytes.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,10 +85,25 @@ pub enum Body {
     Step { plan: Digest, step: Step },
     /// From a helper: the invites that it has issued, for the node to let in.
     Invites(Vec<PeerKey>),
-    /// To the node, in place of a check-in: the sender has dealt this once-only value before.
-    Decline { inputs: Digest },
+    /// To the node, in place of a check-in: the sender has no code for the task, or, with `Ok`, has dealt
+    /// this once-only value before.
+    Decline { inputs: Digest, code: Code },
     /// To the node: the volunteer sits out until it joins again.
     Pause,
+    /// The answer to a hello while the node has no run. A welcome follows when it has one.
+    Idle,
+    /// To the node, before a join: the facts about the device that the study selects on.
+    Properties(Config),
+    /// From the node: go away, for good or for this many seconds.
+    Dismiss { reason: String, back_after: Option<u32> },
+    /// To the node, after a lost connection: was the sender's deal in this plan counted?
+    Outcome { plan: Digest },
+    /// To the node: the sender has the inputs of this attempt, and is free for a part of its work.
+    WantPart { attempt: u32 },
+    /// From the node: a part to work on, in the tensor `values`.
+    Part { attempt: u32, part: u32 },
+    /// To the node: how that went, and if it went well, the tensor `values`.
+    Gathered { attempt: u32, part: u32, code: Code },
 }
 
 /// What the node and a cohort say after the plan. Dealers and holders go by their place in it.
@@ -118,7 +138,7 @@ pub enum Step {
     Challenge(Digest),
     /// To the node: the tensor `products` for that challenge.
     Products(Digest),
-    /// From the node: the cohort is over, and whether the receiver's update is in its sum.
+    /// From the node: the cohort is over, and whether the receiver's update is in a sum that is on disk.
     Over { counted: bool },
 }
 

@@ -1,9 +1,9 @@
 //! A trained model with all that it needs to be used: its study, and the scaling of its inputs.
 
 use data::{Dataset, Scaling, Schema};
-use learn::{Feature, OnnxInput, OnnxOutput, Trainer};
+use learn::{Architecture, Feature, OnnxInput, OnnxOutput, Trainer};
 
-use crate::{Study, examples::Rows};
+use crate::{Study, examples::Rows, study::keys::Data};
 
 const STUDY_KEY: &str = "tabswarm.study";
 const SCALING_KEY: &str = "tabswarm.scaling";
@@ -17,6 +17,12 @@ pub enum ModelError {
     /// Its metadata is.
     #[error("its `{0}` is missing or damaged, so it is not a model that tabswarm wrote")]
     Metadata(&'static str),
+    /// Its study has no layers.
+    #[error("its study has no layers of tabswarm's, so only the callers' own code can use it")]
+    NoLayers,
+    /// The study has none.
+    #[error("the study trains no model")]
+    NoModel,
 }
 
 /// A model of a study.
@@ -26,6 +32,8 @@ pub struct Model {
     pub study: Study,
     /// The parameters.
     pub parameters: Vec<f32>,
+    schema: Schema,
+    architecture: Architecture,
     /// How inputs and targets were scaled in training.
     pub scaling: Scaling,
 }
@@ -40,9 +48,39 @@ pub enum Prediction {
 }
 
 impl Model {
+    /// A model, if the study trains one on a schema's rows.
+    pub fn new(study: &Study, parameters: Vec<f32>, scaling: Scaling) -> Option<Self> {
+        let (schema, architecture) = (study.schema()?.clone(), study.architecture()?.clone());
+        Some(Self { study: study.clone(), parameters, schema, architecture, scaling })
+    }
+
+    /// What its inputs are read by.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Its layers.
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
+    }
+
+    /// The safetensors file of any study's model, unless the study has none.
+    pub(crate) fn file(
+        study: &Study,
+        parameters: Vec<f32>,
+        scaling: Scaling,
+    ) -> Option<Result<Vec<u8>, ModelError>> {
+        match &study.keys().data {
+            Data::Tensors { shapes } if study.graph().has_model() => Some(
+                learn::tensors_to_safetensors(shapes, &parameters, &[(STUDY_KEY, study.text())])
+                    .map_err(Into::into),
+            ),
+            _ => Some(Self::new(study, parameters, scaling)?.to_safetensors()),
+        }
+    }
     /// A safetensors file with PyTorch's names and layout, and the rest in its metadata.
     pub fn to_safetensors(&self) -> Result<Vec<u8>, ModelError> {
-        self.with_metadata(|metadata| self.study.architecture().to_safetensors(&self.parameters, metadata))
+        self.with_metadata(|metadata| self.architecture().to_safetensors(&self.parameters, metadata))
     }
 
     /// Reads such a file.
@@ -50,15 +88,16 @@ impl Model {
         let metadata = learn::safetensors_metadata(file)?;
         let study = metadata.get(STUDY_KEY).and_then(|text| Study::parse(text).ok());
         let study = study.ok_or(ModelError::Metadata(STUDY_KEY))?;
+        let model = Self::new(&study, Vec::new(), Scaling::default()).ok_or(ModelError::NoLayers)?;
         let scaling = metadata.get(SCALING_KEY).and_then(|json| serde_json::from_str::<Scaling>(json).ok());
-        let scaling = scaling.filter(|scaling| scaling.validate(&study.keys().data).is_ok());
-        let parameters = study.architecture().load_safetensors(file)?;
-        Ok(Self { study, parameters, scaling: scaling.ok_or(ModelError::Metadata(SCALING_KEY))? })
+        let scaling = scaling.filter(|scaling| scaling.validate(&model.schema).is_ok());
+        let parameters = model.architecture.load_safetensors(file)?;
+        Ok(Self { parameters, scaling: scaling.ok_or(ModelError::Metadata(SCALING_KEY))?, ..model })
     }
 
     /// An ONNX file that takes a table's cells or an image's pixels as they are, and scales them itself.
     pub fn to_onnx(&self) -> Result<Vec<u8>, ModelError> {
-        let schema = &self.study.keys().data;
+        let schema = self.schema();
         let (scales, mut columns) = (self.scaling.features(schema), Vec::new());
         let mut features = Vec::new();
         for (place, scale) in scales.iter().enumerate() {
@@ -81,9 +120,7 @@ impl Model {
         };
         let value = |(centre, scale)| OnnxOutput::Value { centre, scale };
         let output = self.scaling.target().map_or(OnnxOutput::Probabilities, value);
-        self.with_metadata(|metadata| {
-            self.study.architecture().to_onnx(&self.parameters, input, output, metadata)
-        })
+        self.with_metadata(|metadata| self.architecture().to_onnx(&self.parameters, input, output, metadata))
     }
 
     /// The study and the scaling to read the file back by, and for other tools the same in plain JSON.
@@ -91,7 +128,7 @@ impl Model {
         &self,
         write: impl FnOnce(&[(&str, &str)]) -> Result<Vec<u8>, learn::Error>,
     ) -> Result<Vec<u8>, ModelError> {
-        let schema = &self.study.keys().data;
+        let schema = self.schema();
         let classes: Vec<_> = (0..schema.class_count()).map(|class| schema.class_name(class)).collect();
         let named = schema.feature_names().into_iter().zip(self.scaling.features(schema));
         let (inputs, features): (Vec<_>, Vec<_>) = named
@@ -111,7 +148,7 @@ impl Model {
     /// Shows `visit` each row's number and prediction, in order. The rows must be of this study's schema.
     pub fn predict(&self, rows: &Dataset, mut visit: impl FnMut(usize, Prediction)) {
         let rows = rows.scaled(&self.scaling);
-        let mut trainer = Trainer::new(self.study.architecture(), 1);
+        let mut trainer = Trainer::new(self.architecture(), 1);
         trainer.predict(&self.parameters, &Rows(&rows), &mut |row, outputs| {
             let likeliest = (0..outputs.len()).rev().max_by(|&a, &b| outputs[a].total_cmp(&outputs[b]));
             visit(

@@ -3,9 +3,9 @@
 use crate::study::keys::Level;
 
 /// The integer that stands for a weight of 1.
-const FULL: u32 = 65_535;
+pub(crate) const FULL: u32 = 65_535;
 /// Losses are cut off here, so that they have a range.
-const LOSS_LIMIT: f64 = 16.0;
+pub(crate) const LOSS_LIMIT: f64 = 16.0;
 /// In the order of [`Tally`]'s fields.
 const RANGES: [u32; 6] = [FULL, 1, 1, FULL, FULL, FULL];
 
@@ -44,7 +44,7 @@ pub struct Tally {
     pub weight: f64,
     /// 1 if the update was scaled down to the bound.
     pub clipped: f64,
-    /// 1 if training gave numbers that are not finite.
+    /// 1 if the task failed, as when training gave numbers that are not finite.
     pub failed: f64,
     /// The weight again, if the volunteer has held-out examples.
     pub evaluated: f64,

@@ -18,20 +18,34 @@ impl Scheme {
     /// Scales an update down until its longest lane has norm at most C/√k, multiplies it by a weight from 0 to 1,
     /// and rounds toward zero.
     pub fn encode(&self, update: &[f32], weight: f64) -> Result<Encoded, Error> {
+        self.encode_any(update, weight)
+    }
+
+    /// Rounds the vector of a [plain](Self::plain) sum toward zero.
+    pub fn encode_plain(&self, vector: &[f64]) -> Result<Encoded, Error> {
+        self.encode_any(vector, 1.0)
+    }
+
+    /// The norm of a vector's longest lane. It is not finite if a value is not.
+    pub fn longest_lane<T: Copy + Into<f64>>(&self, values: &[T]) -> f64 {
+        let squares = self.per_lane(values, |&value| value.into() * value.into());
+        squares.into_iter().map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0).sqrt()
+    }
+
+    fn encode_any<T: Copy + Into<f64>>(&self, update: &[T], weight: f64) -> Result<Encoded, Error> {
         expect_len("the update", self.layout.length, update.len())?;
         if !(0.0..=1.0).contains(&weight) {
             return Err(Error::Weight);
         }
-        let norms = self.per_lane(update, |&value| f64::from(value) * f64::from(value));
-        if !norms.iter().all(|norm| norm.is_finite()) {
+        let longest = self.longest_lane(update);
+        if !longest.is_finite() {
             return Err(Error::NotFinite);
         }
-        let longest = norms.into_iter().fold(0.0, f64::max).sqrt();
         let limit = self.bound as f64 * self.unit;
         let clipped = longest > limit;
         let mut factor = weight / self.unit * if clipped { limit / longest } else { 1.0 };
         loop {
-            let fixed = |&value: &f32| I32F32::saturating_from_num(f64::from(value) * factor).round_to_zero();
+            let fixed = |&value: &T| I32F32::saturating_from_num(value.into() * factor).round_to_zero();
             let values: Vec<i64> = update.iter().map(|value| fixed(value).to_num()).collect();
             // The floating-point norm may have been a hair short. Only the integers count.
             if self

@@ -89,23 +89,37 @@ pub(crate) use in_field;
 impl Scheme {
     /// Works out the scheme. Every hash and random stream in it is bound to `plan`.
     pub fn new(quorums: Quorums, layout: Layout, plan: Digest) -> Result<Self, Error> {
+        Self::build(quorums, layout, plan, false)
+    }
+
+    /// The scheme of a plain sum, in which a vector with a norm of at most C is never scaled, and integers add
+    /// exactly while the unit is at most 1. Any lane may hold all of that norm, so a hostile dealer is held
+    /// to √k·C. Noise is scaled to C, so an honest dealer must check its vector's whole norm.
+    pub fn plain(quorums: Quorums, layout: Layout, plan: Digest) -> Result<Self, Error> {
+        Self::build(quorums, layout, plan, true)
+    }
+
+    fn build(quorums: Quorums, layout: Layout, plan: Digest, plain: bool) -> Result<Self, Error> {
         layout.check(quorums)?;
         let lanes = quorums.lanes();
         let lane_len = layout.length.div_ceil(lanes).max(1);
-        let lane_bound = layout.bound / (lanes as f64).sqrt();
+        // How many lanes of an honest vector can be at their bound at once.
+        let full_lanes = if plain { 1.0 } else { lanes as f64 };
+        let lane_bound = layout.bound / full_lanes.sqrt();
 
         // The scale of the noise for each unit of B, and how many scales the proof must make room for.
         let (spread, reach) = match layout.noise {
             Noise::None => (0.0, 0.0),
             Noise::Dealer { multiplier } => (
-                multiplier * (lanes as f64 / quorums.threshold() as f64).sqrt(),
+                multiplier * (full_lanes / quorums.threshold() as f64).sqrt(),
                 (lane_len as f64).sqrt() + NOISE_TAIL,
             ),
             Noise::Aggregator { multiplier } => (multiplier, 0.0),
         };
 
         let largest = layout.ranges.iter().map(|&most| u64::from(most)).fold(SMALL_BOUND, u64::max);
-        let large = layout.noise != Noise::None
+        let large = plain
+            || layout.noise != Noise::None
             || !(SHORT_LANE + 1..=LONGEST_SMALL_LANE).contains(&lane_len)
             || largest * layout.dealers as u64 > Small::MODULUS / 2;
         let (bound, unit) = if large {
@@ -116,7 +130,7 @@ impl Scheme {
             }
             // A power of two keeps integers and short binary fractions exact.
             let unit = power_of_two_from(lane_bound / most);
-            ((lane_bound / unit) as u64, unit)
+            (if plain { (lane_bound / unit).ceil() } else { lane_bound / unit } as u64, unit)
         } else {
             (SMALL_BOUND, lane_bound / SMALL_BOUND as f64)
         };

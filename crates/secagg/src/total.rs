@@ -35,6 +35,13 @@ pub struct Total {
     pub scalars: Vec<u64>,
 }
 
+impl Total {
+    /// The sum of the vectors, as real numbers.
+    pub fn values(&self) -> impl Iterator<Item = f64> {
+        self.integers.iter().map(|&sum| sum as f64 * self.unit)
+    }
+}
+
 impl Scheme {
     /// A holder's sum of the vectors and scalars in some shares.
     ///

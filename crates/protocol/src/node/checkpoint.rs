@@ -1,17 +1,33 @@
 //! What the node must have on disk to carry on with a run.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{bound::Bound, measures::Evaluation};
+use super::{bound::Bound, measures::Evaluation, progress::Progress};
 use crate::{
-    Digest, Model, Secrets, Study,
-    manifest::{Ending, Score, Task},
+    Digest, Model, ModelError, PeerKey, Secrets, Study,
+    graph::{MODEL, Mode, SCALING, Side, Vertex},
+    manifest::{Ending, Score},
     statistics::Statistics,
     stored::Stored,
+    study::keys::Data,
+    value::{Metrics, Value, Values},
 };
 
-/// A run between two rounds.
+/// How many earlier cohorts are remembered, for a dealer that missed its outcome.
+const COUNTED_LIMIT: usize = 32;
+
+/// The dealers in the sum of one plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "explained above")]
+pub struct Counted {
+    pub plan: Digest,
+    pub dealers: Vec<PeerKey>,
+}
+
+/// A run between two tasks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The hash of the study.
     pub study: Digest,
@@ -34,49 +50,82 @@ pub struct Checkpoint {
     pub evaluation: Option<Evaluation>,
     /// Set once the run is over.
     pub ending: Option<Ending>,
+    /// Why, if it failed.
+    pub details: String,
+    /// The place, in the graph's order, of the task that is next.
+    pub step: usize,
+    /// Whether somebody has given a starting model.
+    pub has_start: bool,
+    /// The declared globals, the tasks' outputs, and whatever else the organiser has set.
+    pub globals: Values,
+    /// For each global that is a sum, how many volunteers are in it.
+    pub summed: BTreeMap<String, usize>,
+    /// The last of the organiser's changes that is among the globals.
+    pub serial: u64,
+    /// The latest metrics.
+    pub metrics: Metrics,
+    /// What the stop rules remember.
+    pub progress: Progress,
+    /// The dealers of the latest sums.
+    pub counted: Vec<Counted>,
 }
 
 impl Checkpoint {
-    /// The start of a new run, with a random model.
-    pub fn new(study: &Study, run: u32, secrets: &mut Secrets) -> Self {
-        let model = study.architecture().initial_parameters(&mut secrets.split());
-        let (bound, scores, statistics, evaluation) = Default::default();
-        Self {
-            study: study.hash(),
-            run,
-            rounds: 0,
-            attempts: 0,
-            bound,
-            model,
-            scores,
-            statistics,
-            evaluation,
-            ending: None,
-        }
+    /// The start of a new run, with a random model. A caller's model is zeros until somebody gives one.
+    pub(crate) fn new(study: &Study, run: u32, globals: Values, secrets: &mut Secrets) -> Self {
+        let random = study.architecture().map(|layers| layers.initial_parameters(&mut secrets.split()));
+        let model = random.unwrap_or_else(|| vec![0.0; study.parameter_count()]);
+        Self { study: study.hash(), run, model, globals, ..Self::default() }
     }
 
-    /// The model as it stands.
-    pub fn to_model(&self, study: &Study) -> Model {
-        Model {
-            study: study.clone(),
-            parameters: self.model.clone(),
-            scaling: self.statistics(study).scaling,
-        }
+    /// Takes the model from a safetensors file, and gives what the organiser should know of that.
+    pub fn start_from(&mut self, study: &Study, file: &[u8]) -> Result<Vec<String>, ModelError> {
+        let (model, notes) = match (study.architecture(), &study.keys().data) {
+            (Some(architecture), _) => {
+                let loaded = architecture.start_from_safetensors(file, &self.model)?;
+                (loaded.parameters, loaded.fresh_output.into_iter().collect())
+            }
+            (_, Data::Tensors { shapes }) => (learn::tensors_from_safetensors(shapes, file)?, Vec::new()),
+            _ => return Err(ModelError::NoModel),
+        };
+        (self.model, self.has_start) = (model, true);
+        Ok(notes)
+    }
+
+    /// The model as it stands, as a safetensors file, unless the study has none.
+    pub fn model_file(&self, study: &Study) -> Option<Result<Vec<u8>, ModelError>> {
+        Model::file(study, self.model.clone(), self.statistics(study).scaling)
     }
 
     /// The statistics, or what stands in for them.
-    pub(super) fn statistics(&self, study: &Study) -> Statistics {
-        self.statistics.clone().unwrap_or_else(|| Statistics::coarse(&study.keys().data))
+    pub(crate) fn statistics(&self, study: &Study) -> Statistics {
+        self.statistics.clone().unwrap_or_else(|| Statistics::none(study))
     }
 
-    /// What is still to be asked of the volunteers first.
-    pub(super) fn next_task(&self, study: &Study) -> Option<Task> {
-        let due = [
-            (Task::Statistics, self.statistics.is_none()),
-            (Task::Train, self.rounds < study.keys().train.rounds),
-            (Task::Report, self.evaluation.is_none()),
-        ];
-        due.into_iter().find(|&(task, due)| due && study.has_task(task)).map(|(task, _)| task)
+    /// The globals that reach a task in this way, without the model. Callers' own code is also broadcast
+    /// those that the study does not declare.
+    pub(super) fn inputs(&self, study: &Study, task: &Vertex, mode: Mode) -> Values {
+        let graph = study.graph();
+        let value = |tag: &str| match self.globals.get(tag) {
+            None if tag == SCALING && graph.has_model() => {
+                Some(Value::Bytes(serde_json::json!(self.statistics(study).scaling).to_string().into()))
+            }
+            None if tag == MODEL && mode == Mode::Scatter => {
+                Some(crate::value::Table::column(self.model.iter().map(|&it| it.into()).collect()).into())
+            }
+            value => value.cloned(),
+        };
+        let open = task.external && task.on == Side::Volunteers && mode == Mode::Broadcast;
+        let undeclared = self.globals.keys().filter(|tag| open && !graph.globals().contains_key(*tag));
+        let tags = task.tags(mode).chain(undeclared.map(String::as_str));
+        tags.filter_map(|tag| Some((tag.to_owned(), value(tag)?))).collect()
+    }
+
+    pub(super) fn remember_counted(&mut self, latest: &[Counted]) {
+        if !latest.is_empty() {
+            self.counted.drain(..self.counted.len().saturating_sub(COUNTED_LIMIT));
+            self.counted.extend_from_slice(latest);
+        }
     }
 
     /// The highest accuracy so far.

@@ -2,13 +2,15 @@
 
 use super::{
     Node, Output,
+    executor::Stage,
+    members::Member,
     report::{Report, Waiting, Who},
-    rounds::Stage,
 };
 use crate::{
     Body, Effect, Millis, PeerKey, Signed,
     identity::Pass,
-    message::Refusal,
+    message::{REASON_LIMIT, Refusal},
+    value::{Config, Scalar},
     wire::{Element, Tensor},
 };
 
@@ -34,6 +36,14 @@ impl Node {
     }
 
     pub(super) fn join(&mut self, peer: PeerKey) {
+        let select = &self.study.keys().select;
+        let unfit = |it: &&Member| !it.selected && !select.is_empty() && Some(peer) != self.study.helper();
+        if let Some(who) = self.members.all.get(&peer).filter(unfit).map(|member| member.who.clone()) {
+            let needs: Vec<_> = select.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+            let reason = format!("the study needs a device with {}", needs.join(", "));
+            self.dismiss(peer, &reason, None);
+            return self.report(Report::Dropped { who, reason });
+        }
         match self.members.claim(peer) {
             Ok(claimed) => {
                 claimed.into_iter().for_each(|invite| self.out.host(Output::Claimed { invite, peer }))
@@ -46,11 +56,18 @@ impl Node {
         let who = member.who.clone();
         self.report(Report::Joined { who, joined: self.members.volunteers().count() });
         self.plan_news();
-        if let Stage::Gathering(gathering) = &mut self.stage {
-            if was_stuck {
-                gathering.restart(self.now);
+        let gathering = self.announced.last_mut().and_then(|latest| latest.gathering.as_mut());
+        match (&self.stage, gathering) {
+            (Stage::Gathering, Some(gathering)) => {
+                if was_stuck {
+                    gathering.restart(self.now);
+                }
+                if !gathering.is_chosen() || Some(peer) == self.study.helper() {
+                    self.send_manifest(peer);
+                }
             }
-            self.send_manifest(peer);
+            (Stage::Scattering(_), _) => self.send_manifest(peer),
+            _ => {}
         }
         // A helper sends its invites before it joins.
         if Some(peer) == self.study.helper() {
@@ -60,9 +77,25 @@ impl Node {
         }
     }
 
-    pub(super) fn send_manifest(&mut self, peer: PeerKey) {
-        if let Some((manifest, _)) = &self.announced {
-            self.out.send(peer, Body::Manifest(manifest.clone()));
+    /// Takes a device's properties, and notes whether they are what the study asks for.
+    pub(super) fn select(&mut self, peer: PeerKey, properties: &Config) {
+        let meets = |(name, wanted): (&String, &Scalar)| {
+            let has = properties.get(name);
+            wanted.number().map_or(has == Some(wanted), |least| has.and_then(Scalar::number) >= Some(least))
+        };
+        self.members
+            .all
+            .entry(peer)
+            .and_modify(|it| it.selected = self.study.keys().select.iter().all(meets));
+    }
+
+    pub(super) fn dismiss(&mut self, peer: PeerKey, reason: &str, back_after: Option<u32>) {
+        if self.members.all.contains_key(&peer) {
+            self.out.send(
+                peer,
+                Body::Dismiss { reason: reason.chars().take(REASON_LIMIT).collect(), back_after },
+            );
+            self.part_with(peer);
         }
     }
 
@@ -80,8 +113,9 @@ impl Node {
         };
         (member.joined, member.told_lobby) = (None, None);
         let who = member.who.clone();
+        self.announced.iter_mut().filter_map(|it| it.gathering.as_mut()).for_each(|it| it.forget(&peer));
         match &mut self.stage {
-            Stage::Gathering(gathering) => gathering.forget(&peer),
+            Stage::Scattering(parts) => parts.forget(peer),
             Stage::Summing(summing) => summing.lose(peer, &mut self.out),
             Stage::Finished => return self.tell_if_deserted(),
             _ => {}
@@ -121,11 +155,13 @@ impl Node {
 
     /// What no round can start without, if anything is lacking.
     pub fn reason_to_wait(&self) -> Option<Waiting> {
-        let (joined, least) = (self.members.volunteers().count(), self.study.keys().cohort.min);
+        let joined = self.members.volunteers().count();
+        let least = if matches!(self.stage, Stage::Scattering(_)) { 1 } else { self.study.keys().cohort.min };
         match if self.started { Some(least) } else { self.options.start_at.map(|count| count.max(least)) } {
             None => Some(Waiting::Organiser { joined }),
             Some(needed) if joined < needed => Some(Waiting::Volunteers { joined, needed }),
-            Some(_) => self.members.lacks_helper().then_some(Waiting::Helper),
+            Some(_) if self.members.lacks_helper() => Some(Waiting::Helper),
+            Some(_) => matches!(self.stage, Stage::Awaiting).then_some(Waiting::Controller),
         }
     }
 
@@ -136,7 +172,7 @@ impl Node {
     /// Tells the organiser and the members what is waited for, and members whom to link up with.
     pub(super) fn tell_news(&mut self) {
         let due = self.news_at.take_if(|at| *at <= self.now).is_some();
-        if !matches!(self.stage, Stage::Lobby | Stage::Gathering(_)) {
+        if !matches!(self.stage, Stage::Lobby | Stage::Gathering | Stage::Scattering(_) | Stage::Awaiting) {
             return;
         }
         let waiting = self.reason_to_wait();
@@ -157,14 +193,16 @@ impl Node {
                 self.out.send(peer, Body::Lobby { joined: lobby.0, needed: lobby.1 });
             }
         }
-        if self.study.helper().is_none() {
+        if self.study.graph().has_mesh() {
             self.introduce_neighbours();
         }
     }
 
     fn introduce_neighbours(&mut self) {
         let cohort = &self.study.keys().cohort;
-        let joined = self.members.volunteers().map(|member| member.who.peer).collect();
+        let sample = self.gatherings().last().filter(|_| self.study.keys().aggregate.sample.is_some());
+        let joined = self.members.volunteers().map(|member| member.who.peer);
+        let joined = joined.filter(|peer| sample.is_none_or(|sample| sample.asks(peer))).collect();
         let likely = self.members.to_seat(&joined, cohort.min);
         self.seating = self.seating.reseat(&likely, cohort.min.min(likely.len()).max(1), cohort.size);
         for cohort in &self.seating.0 {

@@ -19,6 +19,8 @@ pub struct Gathering {
     allowance: Millis,
     deadline: Millis,
     reminder: Option<Millis>,
+    /// Those who were sent the manifest, unless everybody was.
+    asked: Option<BTreeSet<PeerKey>>,
     pub check_ins: BTreeMap<PeerKey, Signed<CheckIn>>,
     /// Those who have nothing to deal in this attempt.
     pub declined: BTreeSet<PeerKey>,
@@ -27,12 +29,57 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    pub fn new(now: Millis, pace: Millis, training_time: Millis, parameters: usize) -> Self {
+    /// `bytes` is what each has to fetch. If they are to be `chosen`, nobody is asked yet.
+    pub fn new(now: Millis, pace: Millis, training_time: Millis, bytes: usize, chosen: bool) -> Self {
         // Fetching is allowed a quarter of a megabyte a second.
-        let allowance = training_time + 5000 + 4 * parameters as Millis / 250;
+        let allowance = training_time + 5000 + bytes as Millis / 250;
         let (check_ins, declined, times) = Default::default();
-        let (deadline, reminder) = (now + allowance, Some(now + REMINDER));
-        Self { since: now, not_before: now + pace, allowance, deadline, reminder, check_ins, declined, times }
+        let (deadline, reminder, asked) = (now + allowance, Some(now + REMINDER), chosen.then(BTreeSet::new));
+        Self {
+            since: now,
+            not_before: now + pace,
+            allowance,
+            deadline,
+            reminder,
+            asked,
+            check_ins,
+            declined,
+            times,
+        }
+    }
+
+    pub fn since(&self) -> Millis {
+        self.since
+    }
+
+    /// Whether only some volunteers are asked.
+    pub fn is_chosen(&self) -> bool {
+        self.asked.is_some()
+    }
+
+    pub fn asks(&self, peer: &PeerKey) -> bool {
+        self.asked.as_ref().is_none_or(|asked| asked.contains(peer))
+    }
+
+    /// Asks these as well, and gives them their time.
+    pub fn ask(&mut self, now: Millis, peers: &[PeerKey]) {
+        if self.asked.as_ref().is_some_and(BTreeSet::is_empty) || now >= self.deadline {
+            self.restart(now);
+        }
+        self.asked.iter_mut().for_each(|asked| asked.extend(peers));
+    }
+
+    /// Whether those who were chosen can still make a cohort.
+    pub fn is_viable(&self, now: Millis, least: usize) -> bool {
+        let hopeful = |peer: &&PeerKey| {
+            self.check_ins.contains_key(peer) || now < self.deadline && !self.declined.contains(peer)
+        };
+        self.asked.iter().flatten().filter(hopeful).count() >= least
+    }
+
+    /// Whether a peer's time ran out before it was heard from.
+    pub fn has_missed(&self, now: Millis, peer: &PeerKey) -> bool {
+        now >= self.deadline && self.asks(peer) && !self.has_heard(peer)
     }
 
     /// Starts the clock again, because until now there were too few to go on with.
@@ -50,16 +97,20 @@ impl Gathering {
         if self.reminder.take_if(|at| *at <= now).is_none() {
             return Vec::new();
         }
-        let silent =
-            members.all.iter().filter(|(peer, it)| it.joined.is_some() && !self.check_ins.contains_key(peer));
+        let silent = members.all.iter().filter(|(peer, it)| {
+            it.joined.is_some() && self.asks(peer) && !self.check_ins.contains_key(peer)
+        });
         silent.map(|(peer, _)| *peer).collect()
     }
 
-    /// Forgets a peer that has gone.
+    /// Forgets a peer that has gone, or has been seated.
     pub fn forget(&mut self, peer: &PeerKey) {
         self.check_ins.remove(peer);
         self.declined.remove(peer);
         self.times.remove(peer);
+        if let Some(asked) = &mut self.asked {
+            asked.remove(peer);
+        }
     }
 
     /// Whether more waiting is unlikely to bring enough for a sum that is taken only once.
@@ -68,21 +119,27 @@ impl Gathering {
     }
 
     /// Whether a peer has checked in or declined.
-    pub fn has_heard(&self, peer: &PeerKey) -> bool {
+    fn has_heard(&self, peer: &PeerKey) -> bool {
         self.check_ins.contains_key(peer) || self.declined.contains(peer)
     }
 
-    /// The volunteers to seat, once nobody else is worth waiting for. They may be too few.
+    /// The volunteers to seat, once nobody else is worth waiting for. They may be too few. With a `buffer`,
+    /// that many need not wait for the rest, provided that the rest can make a cohort of their own.
     pub fn ready(
         &self,
         now: Millis,
         members: &Members,
-        least: usize,
+        (least, buffer): (usize, Option<usize>),
         helper: Option<PeerKey>,
     ) -> Option<Vec<PeerKey>> {
         let helped = helper.is_none_or(|helper| self.check_ins.contains_key(&helper));
-        let awaited =
-            || members.volunteers().any(|it| !self.has_heard(&it.who.peer) && !it.lagging && it.rest == 0);
+        let awaited = || {
+            let silent =
+                members.volunteers().filter(|it| self.asks(&it.who.peer) && !self.has_heard(&it.who.peer));
+            let mut rest = silent.filter(|it| !it.lagging && it.rest == 0);
+            let full = buffer.is_some_and(|buffer| self.check_ins.len() >= buffer);
+            rest.next().is_some() && !(full && 1 + rest.count() >= least)
+        };
         if now < self.not_before || now < self.deadline && (!helped || awaited()) {
             return None;
         }

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use data::{Dataset, Scaling};
-use learn::Trainer;
+use data::Dataset;
 use secagg::{Agreement, Check, Scheme, Total, Verdict};
 use zeroize::Zeroizing;
 
+pub(super) use super::aggregate::{Apply, Update};
 use crate::{
     Digest, PeerKey, Secrets, Study,
-    examples::Rows,
     manifest::Score,
     plan::DealHeader,
     seal::{Binding, OpeningKey},
-    tally::Tally,
+    tasks::{Call, Code, Instruction, Reply, Tasks},
 };
 
 /// Work for any thread.
@@ -30,6 +29,7 @@ pub(super) enum Task {
     Decide(Box<Decide>),
     Unmask(Box<Unmask>),
     Apply(Apply),
+    Call(Box<RootCall>),
 }
 
 /// What a job gave.
@@ -41,16 +41,19 @@ pub enum Done {
     /// The sum over these dealers, or why the fetched sums are doubted.
     Unmasked { plan: Digest, dealers: Vec<PeerKey>, total: Result<Total, Check> },
     /// The next model, and its score on the test file.
-    Applied { model: Vec<f32>, score: Option<Score>, rolled_back: bool },
+    Applied { run: u32, model: Vec<f32>, score: Option<Score>, rolled_back: bool },
+    /// What a task of the node gave, or why it failed.
+    Called { run: u32, reply: Result<Reply, String> },
 }
 
 impl Job {
     /// Does the work. `test` is the organiser's test file.
-    pub fn run(self, test: Option<&Dataset>) -> Done {
+    pub fn run(self, test: Option<&Dataset>, tasks: &Tasks) -> Done {
         match self.0 {
             Task::Decide(decide) => decide.run(),
             Task::Unmask(unmask) => unmask.run(),
             Task::Apply(apply) => apply.run(test),
+            Task::Call(call) => call.run(tasks),
         }
     }
 }
@@ -137,58 +140,23 @@ impl Unmask {
     }
 }
 
-/// From the cohorts' sums to the next model.
-pub(super) struct Apply {
+/// A task of the node with a body of its own.
+pub(super) struct RootCall {
     pub study: Study,
-    pub round: u32,
-    pub model: Vec<f32>,
-    /// The score of that model on the test file, if this process has measured it.
-    pub before: Option<Score>,
-    pub scaling: Scaling,
-    pub sums: Vec<(Total, Tally)>,
+    pub run: u32,
+    pub call: Call,
 }
 
-impl Apply {
-    fn run(self, test: Option<&Dataset>) -> Done {
-        let mean = |(total, tally): &(Total, Tally)| {
-            let unit = total.unit / tally.weight;
-            (tally.weight, total.integers.iter().map(|&sum| (sum as f64 * unit) as f32).collect::<Vec<_>>())
+impl RootCall {
+    fn run(self, tasks: &Tasks) -> Done {
+        let Instruction::Task(name) = &self.call.instruction else {
+            unreachable!("the root only calls tasks")
         };
-        let means: Vec<_> = self.sums.iter().map(mean).collect();
-        let means: Vec<_> = means.iter().map(|(weight, mean)| (*weight, &mean[..])).collect();
-        let mut model = self.model.clone();
-        self.study.architecture().apply(&self.study.keys().aggregate.combine.apply(&means), &mut model);
-
-        let Some(test) = test else { return Done::Applied { model, score: None, rolled_back: false } };
-        let test = &test.scaled(&self.scaling);
-        let mut trainer = Trainer::new(self.study.architecture(), 64);
-        let mut score = |model: &[f32]| {
-            let evaluation = trainer.evaluate(model, &Rows(test));
-            Score::new(self.round, evaluation.accuracy, evaluation.loss, &self.scaling)
-        };
-        let after = score(&model);
-        let before =
-            self.study.keys().aggregate.rollback.then(|| self.before.unwrap_or_else(|| score(&self.model)));
-        match before.filter(|before| clearly_worse(&after, before, test.len())) {
-            Some(before) => Done::Applied {
-                model: self.model,
-                score: Some(Score { round: self.round, ..before }),
-                rolled_back: true,
-            },
-            None => Done::Applied { model, score: Some(after), rolled_back: false },
+        let reply =
+            tasks.call(name, &self.study, &self.call).unwrap_or_else(|| Reply::not_implemented(&self.call));
+        Done::Called {
+            run: self.run,
+            reply: if reply.code == Code::Ok { Ok(reply) } else { Err(reply.message) },
         }
     }
-}
-
-/// The loss must rise by a quarter, and the accuracy fall by more than three points and by more than three
-/// standard errors. Honest rounds on uneven data often do one or the other. A regression's loss must double.
-fn clearly_worse(after: &Score, before: &Score, examples: usize) -> bool {
-    let error = (before.accuracy * (1.0 - before.accuracy) / examples as f64).sqrt();
-    let fell = before.accuracy - after.accuracy > (3.0 * error).max(0.03);
-    let worse = if after.rmse.is_some() {
-        after.loss > 2.0 * before.loss
-    } else {
-        fell && after.loss > 1.25 * before.loss
-    };
-    worse || !after.loss.is_finite()
 }

@@ -2,10 +2,9 @@
 //!
 //! Neither is tried twice, because a value is dealt once. Without a sum, the run goes on without it.
 
-use secagg::Total;
 use serde::{Deserialize, Serialize};
 
-use super::{Node, report::Report};
+use super::{Node, report::Report, summing::Sum};
 use crate::{
     manifest::{Score, Task},
     statistics::Statistics,
@@ -26,11 +25,11 @@ pub struct Evaluation {
 }
 
 impl Node {
-    /// Takes the sums of the cohorts that gave one, each with its count of dealers, and moves on.
-    pub(super) fn measured(&mut self, task: Task, sums: &[(usize, Total)]) {
-        let schema = &self.study.keys().data;
-        let volunteers = sums.iter().map(|(dealers, _)| dealers).sum();
-        let scalars = add_up(sums.iter().map(|(_, total)| total.scalars.clone()));
+    /// Takes the sums of the cohorts that gave one, and moves on.
+    pub(super) fn measured(&mut self, task: Task, sums: &[Sum]) {
+        let Some(schema) = self.study.schema() else { return self.next_task() };
+        let volunteers = sums.iter().map(|sum| sum.dealers).sum();
+        let scalars = add_up(sums.iter().map(|sum| sum.total.scalars.clone()));
         if task == Task::Statistics {
             let statistics = match scalars {
                 Some(sums) => Statistics::from_sums(schema, &sums, volunteers),
@@ -39,8 +38,7 @@ impl Node {
             self.checkpoint.statistics = Some(statistics.clone());
             self.report(Report::Statistics(statistics));
         } else {
-            let real = |total: &Total| total.integers.iter().map(|&sum| sum as f64 * total.unit).collect();
-            let report = add_up(sums.iter().map(|(_, total)| real(total)))
+            let report = add_up(sums.iter().map(|sum| sum.total.values().collect()))
                 .and_then(|sum| learn::Report::from_sum(schema.class_count(), &sum))
                 .filter(|_| !schema.is_regression());
             let score = scalars
@@ -57,7 +55,7 @@ impl Node {
                 auc: report.and_then(|report| report.auc()).map(|auc| auc.value),
             });
         }
-        self.commit(None);
+        self.next_task();
     }
 
     pub(super) fn score_of(&self, tally: Tally, round: u32) -> Option<Score> {
@@ -66,6 +64,8 @@ impl Node {
     }
 }
 
-fn add_up<T: Copy + std::ops::Add<Output = T>>(lists: impl Iterator<Item = Vec<T>>) -> Option<Vec<T>> {
+pub(super) fn add_up<T: Copy + std::ops::Add<Output = T>>(
+    lists: impl Iterator<Item = Vec<T>>,
+) -> Option<Vec<T>> {
     lists.reduce(|sums, more| sums.iter().zip(more).map(|(&sum, more)| sum + more).collect())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{MEMBER_LIMIT, report::Who};
-use crate::{Millis, PeerKey, Signed, identity::Pass, message::Refusal};
+use crate::{Millis, PeerKey, Signed, identity::Pass, manifest::Task, message::Refusal};
 
 /// How many barred keys are remembered. Keys cost nothing to make, so the oldest are forgotten.
 const BARRED_LIMIT: usize = 4096;
@@ -38,6 +38,10 @@ pub struct Member {
     pub left_over: u32,
     /// Chunks that it has fetched in this attempt.
     pub fetched: usize,
+    /// Whether it has the properties that the study selects on.
+    pub selected: bool,
+    /// The tasks that the organiser has been told it did not do.
+    pub refused: Vec<Task>,
     /// The cohort and the lobby that it was last told of.
     pub told_cohort: Vec<PeerKey>,
     pub told_lobby: Option<(u32, Option<u32>)>,
@@ -77,6 +81,18 @@ impl Members {
                 admission.claimed_by.or(before.get(&admission.invite).and_then(|it| it.claimed_by));
             self.admissions.insert(admission.invite, admission);
         }
+    }
+
+    /// Gives the invites and the bars to the members of the next run, and says who is connected.
+    pub fn hand_over(&mut self, next: &mut Self) -> Vec<(PeerKey, Signed<Pass>, bool)> {
+        (next.admissions, next.barred) =
+            (std::mem::take(&mut self.admissions), std::mem::take(&mut self.barred));
+        let members =
+            std::mem::take(&mut self.all).into_iter().map(|(peer, it)| (peer, (it.pass, it.who.tab)));
+        members
+            .chain(std::mem::take(&mut self.before_helper))
+            .map(|(peer, (pass, tab))| (peer, pass, tab))
+            .collect()
     }
 
     pub fn honour_helper(&mut self, invites: Vec<PeerKey>) {
@@ -137,6 +153,8 @@ impl Members {
             rest: 0,
             left_over: 0,
             fetched: 0,
+            selected: false,
+            refused: Vec::new(),
             told_cohort: Vec::new(),
             told_lobby: None,
         };

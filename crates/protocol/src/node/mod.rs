@@ -1,35 +1,43 @@
 //! The node's state machine: it admits volunteers, schedules rounds, verifies and unmasks.
 //!
-//! This file takes events. `door` deals with who is in, `rounds` with the course of a run, and `cohort`
-//! with one cohort's part in a round.
+//! This file takes the events of one run. `door` deals with who is in, `executor` with the course of the run,
+//! `cohort` with one cohort's part in a sum, and `station` with the step from one run to the next.
 
+mod aggregate;
+mod announcing;
 mod bound;
 mod checkpoint;
 mod cohort;
 mod door;
+mod executor;
 mod gathering;
 mod jobs;
 mod measures;
 mod members;
+mod mustering;
+mod parts;
+mod progress;
 mod report;
-mod rounds;
 mod seating;
+mod station;
+mod summing;
 
-use bytes::Bytes;
+use std::collections::BTreeMap;
 
+use self::{announcing::Announced, cohort::Garbled, executor::Stage, members::Members, seating::Seating};
 pub use self::{
     bound::Bound,
-    checkpoint::Checkpoint,
+    checkpoint::{Checkpoint, Counted},
     jobs::{Done, Job},
     measures::Evaluation,
     members::Admission,
-    report::{ByteCounts, Failure, Fault, Report, RoundReport, Waiting, Who},
+    progress::Progress,
+    report::{ByteCounts, Failure, Fault, Phases, Report, RoundReport, Waiting, Who},
+    station::Station,
 };
-use self::{cohort::Garbled, members::Members, rounds::Stage, seating::Seating};
 use crate::{
-    Body, Effect, Event, Identity, Machine, Message, Millis, PeerKey, Secrets, Signed, Study,
-    machine::Outbox,
-    manifest::{Manifest, Score, send_chunk},
+    Body, Effect, Event, Identity, Machine, Message, Millis, PeerKey, Secrets, Study, machine::Outbox,
+    manifest::Score, value::Value,
 };
 
 /// The most peers that a node holds at once.
@@ -50,9 +58,39 @@ pub struct Options {
     pub tested: bool,
 }
 
+/// A run to start or resume.
+#[derive(Debug)]
+#[expect(missing_docs, reason = "named after their types")]
+pub struct Opening {
+    pub study: Study,
+    pub checkpoint: Checkpoint,
+    pub options: Options,
+}
+
+/// What to store in one transaction.
+#[derive(Debug)]
+pub struct Commit {
+    /// The run.
+    pub checkpoint: Checkpoint,
+    /// The round that this completes, or the attempt at one that has failed.
+    pub round: Option<RoundReport>,
+}
+
 /// What the host tells the node.
 #[derive(Debug)]
 pub enum Input {
+    /// To a [`Station`]: holds this run, in place of the one before.
+    Open(Box<Opening>),
+    /// Ends the run. A round that is under way is lost.
+    Stop,
+    /// The controller allows the rounds up to this one.
+    Rounds(u32),
+    /// Sets a global when the next round begins. One whose `serial` the checkpoint has reached is ignored.
+    #[expect(missing_docs, reason = "explained above")]
+    Global { serial: u64, tag: String, value: Value },
+    /// Sends a peer away, for good or for this many seconds.
+    #[expect(missing_docs, reason = "explained above")]
+    Dismiss { peer: PeerKey, reason: String, back_after: Option<u32> },
     /// The invites to honour, in place of those before. Until the first of these, nobody is let in.
     Admissions(Vec<Admission>),
     /// The organiser's word to start as soon as a cohort can form.
@@ -69,7 +107,7 @@ pub enum Output {
     /// Run this on any thread.
     Work(Job),
     /// Store this durably. Nothing is announced or reported of it until then.
-    Commit(Checkpoint),
+    Commit(Box<Commit>),
     /// Store that a single-use invite now belongs to this volunteer.
     #[expect(missing_docs, reason = "explained above")]
     Claimed { invite: PeerKey, peer: PeerKey },
@@ -90,14 +128,25 @@ pub struct Node {
     checkpoint: Checkpoint,
     stage: Stage,
     started: bool,
-    /// The last manifest, and the chunks that it names.
-    announced: Option<(Signed<Manifest>, Vec<Bytes>)>,
-    announced_at: Millis,
+    stop_asked: bool,
+    /// The last round that the controller has allowed.
+    allowed: u32,
+    /// The organiser's changes to the globals, each with its serial.
+    changes: BTreeMap<String, (u64, Value)>,
+    /// The latest is last.
+    announced: Vec<Announced>,
+    /// What the tasks of this round have given so far, and when its present attempt began.
+    round: RoundReport,
+    round_started: Option<Millis>,
+    /// The cohorts' updates, on their way to the aggregator.
+    updates: Vec<jobs::Update>,
+    /// Whose sums are not yet on disk.
+    unstored: Vec<Counted>,
     training_time: Millis,
     /// The model's score on the test file, once this process has measured it.
     tested: Option<Score>,
-    /// Attempts in a row that failed because training gave numbers that are not finite.
-    diverging: u32,
+    /// Attempts in a row that failed on the volunteers, as when training gives numbers that are not finite.
+    failing: u32,
     /// When to tell members of changes in their company. Waiting a little folds many changes into one.
     news_at: Option<Millis>,
     waiting: Option<Waiting>,
@@ -124,11 +173,17 @@ impl Node {
             // A run that is over has only to be announced as such.
             stage: if checkpoint.ending.is_some() { Stage::Committed(None) } else { Stage::Lobby },
             started: checkpoint.attempts > 0,
-            announced: None,
-            announced_at: 0,
+            stop_asked: false,
+            allowed: 0,
+            changes: BTreeMap::new(),
+            announced: Vec::new(),
+            round: RoundReport::default(),
+            round_started: None,
+            updates: Vec::new(),
+            unstored: Vec::new(),
             training_time: gathering::FIRST_TRAINING_TIME,
             tested: None,
-            diverging: 0,
+            failing: 0,
             news_at: None,
             waiting: None,
             bytes: ByteCounts::default(),
@@ -148,7 +203,13 @@ impl Node {
                 self.members.honour(admissions);
                 self.turn_away_lapsed();
             }
+            Input::Open(_) => {}
             Input::Start => self.started = true,
+            Input::Stop => self.stop_asked = true,
+            Input::Rounds(last) => self.allowed = self.allowed.max(last),
+            Input::Global { serial, .. } if serial <= self.checkpoint.serial => {}
+            Input::Global { serial, tag, value } => drop(self.changes.insert(tag, (serial, value))),
+            Input::Dismiss { peer, reason, back_after } => self.dismiss(peer, &reason, back_after),
             Input::Done(done) => self.worked(done),
             Input::Committed => {
                 if let Stage::Committing(report) = &mut self.stage {
@@ -182,7 +243,15 @@ impl Node {
             }
             (Body::WantChunk { attempt, chunk }, _) => self.serve_chunk(from, *attempt, *chunk),
             (Body::Pause, _) => self.pause(from),
-            (Body::Decline { inputs }, _) => self.decline(from, inputs),
+            (Body::Properties(properties), _) => self.select(from, properties),
+            (Body::Outcome { plan }, _) => self.tell_outcome(from, *plan),
+            (Body::WantPart { attempt }, joined) => {
+                if let (Stage::Scattering(parts), Some(Some(_))) = (&mut self.stage, joined) {
+                    parts.want(from, *attempt);
+                }
+            }
+            (Body::Gathered { .. }, _) => self.gathered(from, &message)?,
+            (Body::Decline { inputs, code }, _) => self.decline(from, inputs, *code),
             (Body::CheckIn(check_in), _) => self.check_in(from, check_in)?,
             (Body::Share(header), _) => {
                 if let Some(cohort) = self.stage.cohort(&header.value.plan) {
@@ -197,20 +266,6 @@ impl Node {
             _ => return Err("it sent a message that a volunteer has no reason to send"),
         }
         Ok(())
-    }
-
-    fn serve_chunk(&mut self, to: PeerKey, attempt: u32, index: u32) {
-        let (Some((manifest, chunks)), Some(member)) = (&self.announced, self.members.all.get_mut(&to))
-        else {
-            return;
-        };
-        if let Some(chunk) = chunks.get(index as usize)
-            && attempt == manifest.value.attempt
-            && member.fetched < 2 * chunks.len()
-        {
-            member.fetched += 1;
-            send_chunk(to, attempt, index, chunk, &mut self.out);
-        }
     }
 
     fn report(&mut self, report: Report) {
@@ -253,6 +308,6 @@ impl Machine for Node {
     }
 
     fn wake_at(&self) -> Option<Millis> {
-        self.stage.wake_at(self.now).into_iter().chain(self.news_at).min()
+        self.stage_wakes_at().into_iter().chain(self.news_at).min()
     }
 }

@@ -9,6 +9,8 @@ use crate::{
     manifest::{Ending, Score},
     node::Evaluation,
     statistics::Statistics,
+    tasks::Code,
+    value::Metrics,
 };
 
 /// Something that the organiser should see.
@@ -23,6 +25,14 @@ pub enum Report {
     Dropped { who: Who, reason: String },
     /// Why no round can start.
     Waiting(Waiting),
+    /// The volunteers are now asked for this task.
+    Task { name: String, round: u32 },
+    /// These cohorts have begun a sum.
+    Seated(Vec<Vec<PeerKey>>),
+    /// A volunteer did not do a task, for a reason that does not depend on its data.
+    Declined { who: Who, task: String, code: Code },
+    /// Something else, in a sentence.
+    Notice(String),
     /// The statistics before round one, or what stands in for them.
     Statistics(Statistics),
     /// A round is done and on disk, or has failed and will be tried again.
@@ -30,6 +40,8 @@ pub enum Report {
     /// The run is over, and its last checkpoint is on disk.
     Finished {
         ending: Ending,
+        details: String,
+        metrics: Metrics,
         rounds: u32,
         accuracy: Option<f64>,
         best_accuracy: Option<f64>,
@@ -60,6 +72,8 @@ pub enum Waiting {
     Organiser { joined: usize },
     /// The helper that the study pins.
     Helper,
+    /// The controller, to start the next round.
+    Controller,
 }
 
 /// How one attempt at a round went.
@@ -73,8 +87,18 @@ pub struct RoundReport {
     pub volunteers: usize,
     /// The updates in the sums.
     pub counted: usize,
-    /// Of those, the ones dealt as zero because training gave numbers that are not finite.
+    /// Of those, the ones dealt as zero because the task failed, as when training gives numbers that are not finite.
     pub not_finite: usize,
+    /// Of those in turn, the ones whose callers ran out of time.
+    pub overran: usize,
+    /// The means of the callers' metrics, and the metrics of the node's own tasks.
+    pub metrics: Metrics,
+    /// In a plain sum, the unit that each volunteer's numbers were rounded to, toward zero.
+    pub precision: Option<f64>,
+    /// How many rounds old the oldest model was that a cohort trained from.
+    pub staleness: u32,
+    /// Where the time went.
+    pub phases: Phases,
     /// The number of cohorts.
     pub cohorts: usize,
     /// Why each cohort that gave no sum failed.
@@ -96,7 +120,44 @@ pub struct RoundReport {
     pub bytes: ByteCounts,
 }
 
+/// The milliseconds of each part of a round. Those of the sum are the slowest cohort's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Phases {
+    /// Fetching the inputs, and working on them.
+    pub training: Millis,
+    /// Dealing, and delivering shares.
+    pub sharing: Millis,
+    /// Checking the proofs.
+    pub verifying: Millis,
+    /// Agreeing, adding up and unmasking.
+    pub releasing: Millis,
+    /// All else: the node's own tasks, and scattered work.
+    pub applying: Millis,
+}
+
+impl Phases {
+    pub(super) fn total(&self) -> Millis {
+        self.training + self.sharing + self.verifying + self.releasing + self.applying
+    }
+}
+
 impl RoundReport {
+    /// Adds a task's sum to its round. The counts are those of the round's first sum.
+    pub(super) fn take_in(&mut self, mut sum: Self) {
+        if self.cohorts == 0 {
+            sum.metrics.append(&mut self.metrics);
+            *self = sum;
+            return;
+        }
+        self.faults.extend(sum.faults);
+        self.failures.extend(sum.failures);
+        self.metrics.extend(sum.metrics);
+        (self.score, self.precision) = (sum.score.or(self.score), sum.precision.or(self.precision));
+        self.phases.training += sum.phases.training;
+        self.phases.sharing += sum.phases.sharing;
+        self.phases.verifying += sum.phases.verifying;
+        self.phases.releasing += sum.phases.releasing;
+    }
     /// How many updates failed verification.
     pub fn rejected(&self) -> usize {
         self.faults.iter().filter(|(_, fault)| fault.is_rejection()).count()
@@ -160,6 +221,6 @@ pub enum Failure {
     NoAgreement,
     #[error("its sums failed the final check")]
     FalseSums,
-    #[error("too many of its volunteers' training gave numbers that are not finite")]
+    #[error("too many of its volunteers failed, or got numbers that are not finite")]
     NotFinite,
 }

@@ -17,7 +17,7 @@ pub enum Due {
     Input(PeerKey, u32, volunteer::Input),
     Worked(PeerKey, u32),
     NodeJob(u32, node::Job),
-    Commit(u32, Checkpoint),
+    Commit(u32, Box<Checkpoint>),
     Return(PeerKey),
     Order(Order),
 }
@@ -43,13 +43,13 @@ impl Simulation {
             }
             Due::Worked(peer, _) => self.finish_job(peer),
             Due::NodeJob(_, job) => {
-                let done = job.run(self.setup.test.as_ref());
+                let done = job.run(self.setup.test.as_ref(), &self.setup.tasks);
                 self.show(Seen::NodeDone(&done));
                 self.handle_at_node(Event::Host(node::Input::Done(done)));
             }
             Due::Commit(_, checkpoint) => {
                 self.show(Seen::Committed(&checkpoint));
-                self.checkpoint = checkpoint;
+                self.checkpoint = *checkpoint;
                 self.handle_at_node(Event::Host(node::Input::Committed));
             }
         }

@@ -26,7 +26,7 @@ const USE_SHARE: f64 = 10.0;
 const NODE_JOB: f64 = 100.0;
 
 fn millis(study: &Study, nanoseconds_each: f64) -> f64 {
-    study.architecture().parameter_count() as f64 * nanoseconds_each / 1e6
+    study.length().max(study.graph().longest_sum()) as f64 * nanoseconds_each / 1e6
 }
 
 /// The milliseconds of one training step.

@@ -13,12 +13,17 @@ use rand::RngExt;
 use super::{Attack, Due, Moment, Plain, Seen, Simulation, cost, mischief};
 use crate::{
     Digest, Event, Identity, Invite, Machine, Millis, PeerKey,
+    tasks::{Call, Reply},
+    value::Config,
     volunteer::{Input, Output, Role, Status, Volunteer},
     worker::{CohortResult, Dealing, Done, Job, Worker},
 };
 
 /// Below this many parameters a job is shorter than starting a thread.
 const PARALLEL_FROM: usize = 5000;
+
+/// A volunteer's own code: its reply to a call and how long that takes, unless it never answers.
+pub type Caller = dyn Fn(&Call) -> Option<(Reply, Millis)>;
 
 /// A volunteer to simulate.
 #[derive(Clone)]
@@ -37,13 +42,20 @@ pub struct Recruit {
     pub invite: Option<Invite>,
     /// How much slower than the quickest its device is. The seed decides if this is left out.
     pub slowness: Option<f64>,
+    /// Its own code.
+    pub caller: Option<Rc<Caller>>,
+    /// What it says of its device.
+    pub properties: Config,
+    /// Whether it stays for later runs. It then agrees only to the first.
+    pub stays: bool,
 }
 
 impl Recruit {
     /// An honest tab.
     pub fn tab(file: impl Into<Bytes>) -> Self {
         let file = file.into();
-        Self { role: Role::Tab, file, rows: None, attack: None, dealing: None, invite: None, slowness: None }
+        let (rows, attack, dealing, invite, slowness, caller, properties, stays) = Default::default();
+        Self { role: Role::Tab, file, rows, attack, dealing, invite, slowness, caller, properties, stays }
     }
 }
 
@@ -155,10 +167,14 @@ impl Simulation {
         let (recruit, dealt) = (&device.recruit, Arc::default());
         let invite = recruit.invite.as_ref().unwrap_or(&self.invite);
         let machine = Volunteer::new(device.identity.clone(), invite, recruit.role);
-        let worker = Worker::new(self.secrets.split()).dealing_with(noting(recruit, Arc::clone(&dealt)));
+        let machine = if recruit.stays { machine.staying() } else { machine };
+        let worker = Worker::new(self.secrets.split())
+            .with_tasks(self.setup.tasks.clone())
+            .dealing_with(noting(recruit, Arc::clone(&dealt)));
         let step = cost::step(&self.study, device.slowness);
         let bench =
             Bench { worker, rows: recruit.rows.clone(), step, jobs: VecDeque::new(), done: None, dealt };
+        device.status.run = 0;
         (device.running, device.away) = (Some(Running { machine, alarm: None, bench }), false);
         if let (Role::Helper, Some(invites)) = (recruit.role, self.helper_invites.clone()) {
             self.input(peer, Input::Invites(invites));
@@ -219,10 +235,24 @@ impl Simulation {
         let Some(device) = self.devices.get_mut(&peer) else { return };
         match output {
             Output::Offer { .. } if device.recruit.role != Role::Helper => {
-                let file = device.recruit.file.clone();
-                self.input(peer, Input::Data(file));
-                self.input(peer, Input::Join);
+                let Recruit { file, properties, stays, .. } = device.recruit.clone();
+                let agrees = !stays || device.status.run == 0;
+                let inputs = [Input::Properties(properties), Input::Data(file)];
+                inputs
+                    .into_iter()
+                    .chain(agrees.then_some(Input::Join))
+                    .for_each(|input| self.input(peer, input));
             }
+            Output::Call(call) => {
+                let (life, caller) = (device.life, device.recruit.caller.as_ref());
+                let answer =
+                    caller.map_or_else(|| Some((Reply::not_implemented(&call), 0)), |caller| caller(&call));
+                if let Some((reply, time)) = answer {
+                    self.schedule(time, Due::Input(peer, life, Input::Reply { id: call.id, reply }));
+                }
+            }
+            Output::Settled { id, counted } => self.show(Seen::Settled { peer, id, counted: Some(counted) }),
+            Output::Lapsed { id } => self.show(Seen::Settled { peer, id, counted: None }),
             Output::Work(job) => {
                 let Some(Running { bench, .. }) = &mut device.running else { return };
                 bench.jobs.push_back(job);
@@ -257,7 +287,7 @@ impl Simulation {
 
     pub(super) fn finish_job(&mut self, peer: PeerKey) {
         let pending = |running: &Running| running.bench.done.is_none();
-        let large = self.study.architecture().parameter_count() >= PARALLEL_FROM;
+        let large = self.study.length() >= PARALLEL_FROM;
         if large && self.devices[&peer].running.as_ref().is_some_and(pending) {
             self.work_ahead();
         }

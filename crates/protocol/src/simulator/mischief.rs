@@ -95,7 +95,7 @@ impl Mischief {
     /// A good deal of nothing.
     fn second_deal(&mut self) -> Option<SealedDeal> {
         let (plan, secrets) = (self.plan.as_ref()?, &mut self.secrets);
-        let zero = Encoded { values: vec![0; self.study.architecture().parameter_count()], clipped: false };
+        let zero = Encoded { values: vec![0; self.study.trainable_count()], clipped: false };
         let scalars = vec![0; tally::ranges(self.study.level()).len()];
         let deal = self.study.scheme(plan).ok()?.deal(&self.me.0, &zero, &scalars, secrets).ok()?;
         let hash = plan.digest();

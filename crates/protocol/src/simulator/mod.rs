@@ -19,15 +19,16 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 pub use self::{
     attack::{Attack, Moment},
-    device::Recruit,
+    device::{Caller, Recruit},
     tap::{Control, Order, Packet, Plain, Seen, Tap},
 };
 use self::{calendar::Due, device::Device, network::Network};
 use crate::{
-    Event, Identity, Invite, Millis, PeerKey, Secrets, Study,
+    Bundle, Event, Identity, Invite, Millis, PeerKey, Secrets, Study,
     manifest::Ending,
-    node::{self, Admission, Checkpoint, Node, Report, Waiting},
+    node::{self, Admission, Checkpoint, Node, Report, Station, Waiting},
     study::StudyError,
+    tasks::Tasks,
     volunteer::{self, Role, Status},
 };
 
@@ -55,6 +56,8 @@ pub struct Setup {
     pub gossip_loss: f64,
     /// The time that a message takes, apart from its size. A wide range reorders messages.
     pub latency: RangeInclusive<Millis>,
+    /// The tasks that the node and every volunteer have, beside the built-in ones.
+    pub tasks: Tasks,
 }
 
 impl Setup {
@@ -62,7 +65,17 @@ impl Setup {
     pub fn new(seed: u64, volunteers: usize) -> Self {
         let options = node::Options { start_at: Some(volunteers), ..Default::default() };
         let (dropout, link_failure, gossip_loss) = Default::default();
-        Self { seed, run: 1, options, test: None, dropout, link_failure, gossip_loss, latency: 10..=60 }
+        Self {
+            seed,
+            run: 1,
+            options,
+            test: None,
+            dropout,
+            link_failure,
+            gossip_loss,
+            latency: 10..=60,
+            tasks: Tasks::default(),
+        }
     }
 }
 
@@ -98,7 +111,7 @@ pub struct Simulation {
     mischief: Vec<Box<Tap>>,
     taps: Vec<Box<Tap>>,
     watchers: Vec<Box<Watcher>>,
-    node: Node,
+    node: Station,
     node_identity: Identity,
     node_key: PeerKey,
     node_life: u32,
@@ -127,20 +140,23 @@ fn helper() -> Identity {
 
 impl Simulation {
     /// A node with no volunteers yet, and the helper if the study, [`as_simulated`], has one.
-    pub fn new(study: Study, mut setup: Setup) -> Self {
+    ///
+    /// # Panics
+    ///
+    /// If the study names files. Use [`of_bundle`](Self::of_bundle) for those.
+    pub fn new(study: Study, setup: Setup) -> Self {
+        Self::of_bundle(&study.into(), setup).expect("the study names no files")
+    }
+
+    /// The same for a study with files.
+    pub fn of_bundle(bundle: &Bundle, mut setup: Setup) -> Result<Self, String> {
         setup.options.tested = setup.test.is_some();
-        let mut secrets = Secrets::seeded(setup.seed);
+        let (study, mut secrets) = (bundle.study.clone(), Secrets::seeded(setup.seed));
         let identity = Identity::generate(&mut secrets);
-        let checkpoint = Checkpoint::new(&study, setup.run, &mut secrets);
+        let checkpoint = bundle.checkpoint(setup.run, &mut secrets)?;
         let invite = Invite::generate(identity.key(), &mut secrets);
         let mut simulation = Self {
-            node: Node::new(
-                identity.clone(),
-                study.clone(),
-                checkpoint.clone(),
-                setup.options,
-                secrets.split(),
-            ),
+            node: Station::new(identity.clone(), secrets.split()),
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
             chance: ChaCha8Rng::from_seed(secrets.bytes()),
             now: 0,
@@ -166,11 +182,11 @@ impl Simulation {
             invite,
             checkpoint,
         };
-        simulation.order(Order::Node(node::Input::Admissions(simulation.admissions.clone())));
+        simulation.open_run();
         if simulation.study.helper().is_some() {
             simulation.add_as(helper(), Recruit { role: Role::Helper, ..Recruit::tab(Vec::new()) });
         }
-        simulation
+        Ok(simulation)
     }
 
     /// The study.
@@ -237,6 +253,10 @@ impl Simulation {
                 if let node::Input::Admissions(admissions) = &input {
                     self.admissions.clone_from(admissions);
                 }
+                if let node::Input::Open(opening) = &input {
+                    (self.study, self.checkpoint, self.ending) =
+                        (opening.study.clone(), opening.checkpoint.clone(), None);
+                }
                 self.handle_at_node(Event::Host(input));
             }
             Order::HelperInvites(invites) => {
@@ -275,7 +295,11 @@ impl Simulation {
                 return Err(Stuck::Failing);
             }
             if self.calendar.is_empty() || self.now > self.progress.0 + PATIENCE + 2 * deadline {
-                return Err(self.node.reason_to_wait().map_or(Stuck::Hung, Stuck::Waiting));
+                return Err(self
+                    .node
+                    .run()
+                    .and_then(Node::reason_to_wait)
+                    .map_or(Stuck::Hung, Stuck::Waiting));
             }
             self.step()?;
         }

@@ -85,6 +85,10 @@ impl Simulation {
                 self.network.refused_until.insert(ordered((by, peer)), self.now + cost::REFUSAL);
                 self.hang_up((by, peer));
             }
+            Effect::Away(time) => {
+                self.network.refused_until.insert(ordered((by, self.node_key)), self.now + time);
+                self.hang_up((by, self.node_key));
+            }
             Effect::Stop => self.switch_off(by, false),
             Effect::Host(output) => return Some(output),
         }

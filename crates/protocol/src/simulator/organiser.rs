@@ -1,19 +1,23 @@
 //! The node's host: its jobs, its disk and its reports.
 
-use super::{Due, Order, Seen, Simulation, cost};
+use super::{Due, Seen, Simulation, cost};
 use crate::{
     Effect, Event, Machine,
-    node::{self, Node, Report},
+    node::{self, Opening, Report, Station},
 };
 
 impl Simulation {
     pub(super) fn restart_node(&mut self) {
         self.unplug(self.node_key, false);
-        let (identity, study) = (self.node_identity.clone(), self.study.clone());
-        self.node =
-            Node::new(identity, study, self.checkpoint.clone(), self.setup.options, self.secrets.split());
+        self.node = Station::new(self.node_identity.clone(), self.secrets.split());
         self.node_life += 1;
-        self.order(Order::Node(node::Input::Admissions(self.admissions.clone())));
+        self.open_run();
+    }
+
+    pub(super) fn open_run(&mut self) {
+        let (study, checkpoint, options) = (self.study.clone(), self.checkpoint.clone(), self.setup.options);
+        self.handle_at_node(Event::Host(node::Input::Admissions(self.admissions.clone())));
+        self.handle_at_node(Event::Host(node::Input::Open(Box::new(Opening { study, checkpoint, options }))));
     }
 
     pub(super) fn handle_at_node(&mut self, event: Event<node::Input>) {
@@ -24,15 +28,15 @@ impl Simulation {
             if self.node_life != life {
                 return;
             }
-            if matches!(effect, Effect::Publish(_)) {
+            if matches!(effect, Effect::Host(node::Output::Report(Report::Task { .. }))) {
                 self.plan_dropouts();
             }
             match self.carry_out(self.node_key, effect) {
                 Some(node::Output::Work(job)) => {
                     self.schedule(cost::node_job(&self.study), Due::NodeJob(life, job))
                 }
-                Some(node::Output::Commit(checkpoint)) => {
-                    self.schedule(cost::DISK, Due::Commit(life, checkpoint))
+                Some(node::Output::Commit(commit)) => {
+                    self.schedule(cost::DISK, Due::Commit(life, Box::new(commit.checkpoint)))
                 }
                 Some(node::Output::Claimed { invite, peer }) => {
                     let claimed = self.admissions.iter_mut().filter(|admission| admission.invite == invite);

@@ -108,6 +108,8 @@ pub enum Seen<'a> {
     Job { peer: PeerKey, job: &'a worker::Job },
     /// A volunteer has made a deal for this plan.
     Dealt { peer: PeerKey, plan: Digest, plain: &'a Plain },
+    /// A volunteer hears what became of a call: whether its reply was counted, or nothing if it lapsed.
+    Settled { peer: PeerKey, id: u32, counted: Option<bool> },
     /// A volunteer's ledger has answered.
     Ledger { peer: PeerKey, balance: Balance },
     /// One peer drops another.

@@ -1,16 +1,26 @@
 //! The keys of a study file, with their defaults and ranges.
 
-use std::{fmt::Display, ops::RangeInclusive};
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
 use learn::{Combine, Decay, Layer, Preset};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::Problem;
+pub use super::data::Data;
+use crate::{
+    graph::{GlobalKeys, Network, TaskKeys},
+    value::{Config, plain_config},
+};
 
 /// The version of the study format. A file without `format` is of version 1.
 pub const FORMAT: u32 = 1;
 /// The most dealers in one sum of helper mode.
 pub const HELPER_COHORT_LIMIT: usize = 1024;
+
+/// The most rounds of a run.
+pub const ROUND_LIMIT: u32 = 100_000;
+/// The most metrics of a study, and the most properties that it selects on.
+const LIST_LIMIT: usize = 32;
 
 /// A study file as written.
 #[derive(Clone, Deserialize, PartialEq)]
@@ -27,7 +37,11 @@ pub struct Keys {
     /// Who runs it, and how to reach them.
     #[serde(default)]
     pub contact: String,
-    pub data: data::Schema,
+    /// Which keys it has depends on its kind, so it is read on its own.
+    #[serde(skip)]
+    pub data: Data,
+    #[serde(rename = "data")]
+    _data: IgnoredAny,
     #[serde(default)]
     pub model: Model,
     #[serde(default)]
@@ -42,6 +56,35 @@ pub struct Keys {
     pub privacy: Privacy,
     #[serde(default)]
     pub measure: Measure,
+    #[serde(default)]
+    pub stop: Stop,
+    /// What callers' own `fit`, `evaluate` and `parameters` are given.
+    #[serde(default, with = "plain_config")]
+    pub config: Config,
+    /// The least and the most of each metric that callers' own code may report.
+    #[serde(default)]
+    pub metrics: BTreeMap<String, [f64; 2]>,
+    /// The properties that a device needs. A number is a least value.
+    #[serde(default, with = "plain_config")]
+    pub select: Config,
+    #[serde(default)]
+    pub task: Vec<TaskKeys>,
+    #[serde(default)]
+    pub network: Vec<Network>,
+    #[serde(default)]
+    pub globals: BTreeMap<String, GlobalKeys>,
+}
+
+/// `[stop]`: what ends the rounds before `train.rounds`.
+#[derive(Clone, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stop {
+    /// An accuracy to reach.
+    pub accuracy: Option<f64>,
+    /// A loss to get down to.
+    pub loss: Option<f64>,
+    /// How many rounds in a row may pass without a lower loss.
+    pub patience: Option<u32>,
 }
 
 /// `[model]`: a preset, or a list of hidden layers.
@@ -129,7 +172,7 @@ pub enum ClassWeights {
     Given(Vec<f32>),
 }
 
-/// `[measure]`: the sums that are taken beside the updates. Under differential privacy neither is.
+/// `[measure]`: the sums that are taken beside the updates. Under differential privacy none is.
 #[derive(Clone, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Measure {
@@ -137,11 +180,13 @@ pub struct Measure {
     pub statistics: bool,
     /// Whether the final model's confusion matrix and AUC are summed.
     pub report: bool,
+    /// Whether each round of a `tensors` study ends with the callers' `evaluate`.
+    pub evaluate: bool,
 }
 
 impl Default for Measure {
     fn default() -> Self {
-        Self { statistics: true, report: true }
+        Self { statistics: true, report: true, evaluate: true }
     }
 }
 
@@ -170,12 +215,28 @@ pub struct Aggregate {
     pub rollback: bool,
     /// The key of the helper, for helper mode.
     pub helper: Option<String>,
+    /// Whether a submitted vector that is longer than the bound is scaled down to it, rather than refused.
+    pub clip: bool,
+    /// The share of the volunteers that is asked to train in a round.
+    pub sample: Option<f64>,
+    /// Makes the rounds asynchronous: a cohort is formed once this many have trained from one model.
+    pub buffer: Option<usize>,
 }
 
 impl Default for Aggregate {
     fn default() -> Self {
         let combine = Combine::default();
-        Self { strategy: Strategy::FedAvg, bound: None, cap: None, combine, rollback: true, helper: None }
+        Self {
+            strategy: Strategy::FedAvg,
+            bound: None,
+            cap: None,
+            combine,
+            rollback: true,
+            helper: None,
+            clip: false,
+            sample: None,
+            buffer: None,
+        }
     }
 }
 
@@ -256,13 +317,13 @@ impl Keys {
                 ));
             }
         }
-        within("train.rounds", train.rounds, 1..=100_000)?;
+        within("train.rounds", train.rounds, 1..=ROUND_LIMIT)?;
         within("train.epochs", train.epochs, 1..=1000)?;
         within("train.batch", train.batch, 1..=4096)?;
         within("train.lr", train.lr, 1e-9..=1000.0)?;
         within("train.warmup", train.warmup, 0..=train.rounds)?;
         if let ClassWeights::Given(weights) = &train.class_weights {
-            let classes = self.data.class_count();
+            let classes = self.data.schema().map_or(0, data::Schema::class_count);
             if weights.len() != classes {
                 return Err(Problem::new(
                     "train.class_weights",
@@ -275,7 +336,29 @@ impl Keys {
         within("train.weight_decay", train.weight_decay, 0.0..=1.0)?;
         within("train.holdout", train.holdout, 0.0..=0.9)?;
         within("train.deadline", train.deadline, 0.1..=86_400.0)?;
-        within("aggregate.bound", aggregate.bound, super::BOUNDS)?;
+        let plain = matches!(self.data, Data::Vector { .. });
+        within(
+            "aggregate.bound",
+            aggregate.bound,
+            if plain { crate::graph::SUM_BOUNDS } else { super::BOUNDS },
+        )?;
+        within("aggregate.sample", aggregate.sample, 0.001..=1.0)?;
+        within("aggregate.buffer", aggregate.buffer, cohort.min..=crate::node::MEMBER_LIMIT)?;
+        if aggregate.buffer.is_some() && (aggregate.sample.is_some() || aggregate.helper.is_some()) {
+            return Err(Problem::new("aggregate.buffer", "cannot be given with `sample` or `helper`"));
+        }
+        within("stop.accuracy", self.stop.accuracy, 0.0..=1.0)?;
+        within("stop.loss", self.stop.loss, -1e30..=1e30)?;
+        within("stop.patience", self.stop.patience, 1..=100_000)?;
+        for (key, count) in [("metrics", self.metrics.len()), ("select", self.select.len())] {
+            if count > LIST_LIMIT {
+                return Err(Problem::new(key, format!("has more than {LIST_LIMIT} keys")));
+            }
+        }
+        let is_range = |[least, most]: &[f64; 2]| least < most && (most - least).is_finite();
+        if let Some((name, _)) = self.metrics.iter().find(|(_, range)| !is_range(range)) {
+            return Err(Problem::new(&format!("metrics.{name}"), "must be a range, as in [0, 1]"));
+        }
         within("aggregate.cap", aggregate.cap, 1..=1_000_000_000)?;
         within("cohort.size", cohort.size, 3..=32)?;
         within("cohort.min", cohort.min, 3..=self.largest_cohort())?;

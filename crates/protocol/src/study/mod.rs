@@ -1,25 +1,27 @@
 //! A study: what the organiser asks for, and what a volunteer agrees to.
 
+mod data;
 pub mod keys;
 mod privacy;
 mod source;
+mod sums;
 mod terms;
 
 use std::{fmt, ops::RangeInclusive, sync::Arc};
 
-use data::Schema;
-use learn::{AdamW, Architecture, Input, Optimiser, Output, Preset, Report, Schedule, Sgd};
-use secagg::{Layout, Noise, Quorums, Scheme};
+use ::data::Schema;
+use learn::{AdamW, Architecture, Input, Optimiser, Output, Preset, Schedule, Sgd};
+use secagg::Quorums;
 
-use self::keys::{ClassWeights, Keys, Level, Optimizer};
+use self::keys::{Keys, Level, Optimizer};
+pub(crate) use self::{data::LENGTH_LIMIT, sums::norm};
 pub use self::{privacy::Budget, source::StudyError, terms::Term};
 use crate::{
     Digest, PeerKey,
-    identity::Statement,
-    manifest::{self, Task},
-    plan::Plan,
-    statistics::Statistics,
-    tally, wire,
+    graph::{self, Graph, Root, Work},
+    manifest,
+    tasks::Tasks,
+    value::{GLOBALS_LIMIT, Value},
 };
 
 /// The longest study file.
@@ -35,13 +37,15 @@ struct Checked {
     text: String,
     hash: Digest,
     keys: Keys,
-    architecture: Architecture,
+    architecture: Option<Architecture>,
+    length: usize,
+    graph: Graph,
     helper: Option<PeerKey>,
     budget: Option<Budget>,
 }
 
 /// What is wrong with one key.
-struct Problem {
+pub(crate) struct Problem {
     key: String,
     /// The place in the key's list.
     item: Option<usize>,
@@ -49,11 +53,16 @@ struct Problem {
 }
 
 impl Problem {
-    fn new(key: &str, what: impl Into<String>) -> Self {
+    pub fn new(key: &str, what: impl Into<String>) -> Self {
         Self { key: key.to_owned(), item: None, what: what.into() }
     }
 
-    fn in_data(error: data::Error) -> Self {
+    /// In one item of a key's list.
+    pub fn in_item(key: &str, item: usize, what: String) -> Self {
+        Self { key: key.to_owned(), item: Some(item), what }
+    }
+
+    fn in_data(error: ::data::Error) -> Self {
         let (key, item) =
             error.key().map_or(("data".to_owned(), None), |(key, item)| (format!("data.{key}"), item));
         Self { key, item, what: format!("is not usable: {error}") }
@@ -79,24 +88,12 @@ impl Study {
 
     fn check(text: &str, keys: Keys) -> Result<Self, Problem> {
         keys.check_ranges()?;
-        keys.data.validate().map_err(Problem::in_data)?;
-        let (shape, schema) = (keys.data.input_shape(), &keys.data);
-        let length = shape.iter().product();
-        let input = match (schema, schema.vocabulary()) {
-            (_, Some(vocabulary)) => Input::Tokens { length, vocabulary },
-            (Schema::Images(_), _) => shape.into(),
-            _ => [length, 1, 1].into(),
-        };
-        let output = if schema.is_regression() { Output::Value } else { schema.class_count().into() };
-        let layers = match (keys.model.preset, &keys.model.layers) {
-            (Some(_), Some(_)) => {
-                return Err(Problem::new("model.layers", "cannot be given with `model.preset`"));
-            }
-            (None, Some(layers)) => layers.clone(),
-            (preset, None) => preset.unwrap_or(Preset::Mlp).layers(input),
-        };
-        let architecture = Architecture::new(input, &layers, output)
-            .map_err(|error| Problem::new("model", format!("does not fit the data: {error}")))?;
+        keys.data.check()?;
+        let listed = graph::with_defaults(&keys);
+        let trained = keys.data.schema().filter(|_| listed.has_model());
+        let architecture = trained.map(|schema| architecture(&keys, schema)).transpose()?;
+        let length = architecture.as_ref().map_or(keys.data.length(), Architecture::parameter_count);
+        let graph = Graph::check(listed, &keys, length)?;
         let helper = keys.aggregate.helper.as_deref().map(str::parse).transpose();
         let helper = helper.map_err(|why| Problem::new("aggregate.helper", format!("is no key: {why}")))?;
         if helper.is_none() {
@@ -109,9 +106,20 @@ impl Study {
                 })?;
             }
         }
-        let budget = Budget::of(&keys, architecture.trainable_count())?;
+        let trainable = architecture.as_ref().map_or(length, Architecture::trainable_count);
+        let budget =
+            Budget::of(&keys, graph.requests(keys.train.rounds), trainable.max(graph.longest_sum()))?;
         let hash = blake3::derive_key("tabswarm 1 study", text.as_bytes());
-        Ok(Self(Arc::new(Checked { text: text.to_owned(), hash, keys, architecture, helper, budget })))
+        Ok(Self(Arc::new(Checked {
+            text: text.to_owned(),
+            hash,
+            keys,
+            architecture,
+            length,
+            graph,
+            helper,
+            budget,
+        })))
     }
 
     /// The TOML that volunteers get.
@@ -129,9 +137,29 @@ impl Study {
         &self.0.keys
     }
 
-    /// The model's layers.
-    pub fn architecture(&self) -> &Architecture {
-        &self.0.architecture
+    /// What a volunteer's file must hold, unless callers bring their own numbers.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.keys().data.schema()
+    }
+
+    /// The model's layers, if the study trains one on a schema's rows.
+    pub fn architecture(&self) -> Option<&Architecture> {
+        self.0.architecture.as_ref()
+    }
+
+    /// The model's parameters, or the numbers in a vector of a `vector` study.
+    pub fn length(&self) -> usize {
+        self.0.length
+    }
+
+    /// The model's parameters, or 0 without a model.
+    pub(crate) fn parameter_count(&self) -> usize {
+        if self.graph().has_model() { self.length() } else { 0 }
+    }
+
+    /// The tasks, and what each follows.
+    pub fn graph(&self) -> &Graph {
+        &self.0.graph
     }
 
     /// The helper, in helper mode.
@@ -165,20 +193,6 @@ impl Study {
         }
     }
 
-    /// Whether volunteers are asked for this. Nothing is asked for that the run has no use for.
-    pub fn has_task(&self, task: Task) -> bool {
-        let Keys { measure, train, aggregate, data, .. } = self.keys();
-        let useful = aggregate.cap.is_none()
-            || train.class_weights == ClassWeights::Balanced
-            || data.statistics_len() > data.class_count();
-        match task {
-            Task::Train => true,
-            _ if self.budget().is_some() => false,
-            Task::Statistics => measure.statistics && useful,
-            Task::Report => measure.report && train.holdout > 0.0,
-        }
-    }
-
     /// The bound, unless it is adaptive. Noise on a volunteer leaves no clipped bit to steer it by.
     pub(crate) fn fixed_bound(&self) -> Option<f64> {
         self.keys().aggregate.bound.or((self.level() == Level::Volunteer).then_some(1.0))
@@ -201,50 +215,66 @@ impl Study {
         if self.helper().is_some() { self.keys().cohort.min } else { quorums.quorum() }
     }
 
-    /// The arithmetic of a plan's cohort.
-    pub fn scheme(&self, plan: &Plan) -> Result<Scheme, secagg::Error> {
-        let noise = match self.budget().filter(|budget| budget.level == Level::Volunteer) {
-            None => Noise::None,
-            Some(budget) if self.helper().is_some() => Noise::Aggregator { multiplier: budget.noise },
-            Some(budget) => Noise::Dealer { multiplier: budget.noise },
-        };
-        let schema = &self.keys().data;
-        let (length, bound, ranges) = match plan.task {
-            Task::Statistics => (0, 1.0, Statistics::ranges(schema)),
-            Task::Train => (self.architecture().trainable_count(), plan.bound, tally::ranges(self.level())),
-            // A report has a matrix, and histograms for each class, whose shares each add up to 1. Any lane
-            // may hold all of that, and must not be clipped.
-            Task::Report => {
-                let parts = schema.class_count().min(learn::REPORTED_CLASSES) + 1;
-                (
-                    self.report_length(),
-                    1.01 * ((parts * plan.quorums.lanes()) as f64).sqrt(),
-                    tally::ranges(self.level()),
-                )
+    /// Whether the organiser may set a global to this value. One that the study does not declare goes to
+    /// the callers' own code.
+    pub fn check_global(&self, tag: &str, value: &Value) -> Result<(), String> {
+        graph::check_name(tag).map_err(|why| format!("the tag {why}"))?;
+        let finite = value.table().is_none_or(|table| table.values().iter().all(|it| it.is_finite()));
+        match self.graph().globals().get(tag) {
+            _ if value.size() > GLOBALS_LIMIT => Err(format!("a global has at most {GLOBALS_LIMIT} bytes")),
+            _ if self.pinned(tag).is_some() => {
+                Err(format!("`{tag}` is a file of the study, and cannot change"))
             }
-        };
-        let layout = Layout { length, bound, ranges, noise, dealers: plan.roster.len() };
-        Scheme::new(plan.quorums, layout, plan.digest())
+            Some(_) if self.graph().has_model() && tag == graph::SCALING => {
+                Err("the run sets `scaling` itself".into())
+            }
+            _ if self.graph().has_model() && tag == graph::MODEL && !finite => {
+                Err("a model's numbers must be finite".into())
+            }
+            Some(shape) => shape.check(tag, value),
+            None => Ok(()),
+        }
     }
 
-    fn report_length(&self) -> usize {
-        let schema = &self.keys().data;
-        if schema.is_regression() { 0 } else { Report::length(schema.class_count()) }
+    /// The hash of a global that is a file of the bundle.
+    pub(crate) fn pinned(&self, tag: &str) -> Option<&str> {
+        self.keys().globals.get(tag)?.hash.as_deref()
     }
 
-    /// The most content in one message of this study: a share in the large field with its proof, or the
-    /// lists of a plan.
-    pub(crate) fn message_limit(&self) -> usize {
-        let lists = if self.helper().is_some() { 8 * wire::FIRST_LIMIT } else { wire::FIRST_LIMIT };
-        // A statistic is dealt with each of its bits.
-        lists + 9 * self.architecture().parameter_count().max(24 * self.keys().data.statistics_len())
+    /// A task of the node that has no body among these.
+    pub fn lacking(&self, tasks: &Tasks) -> Option<&str> {
+        let own = self.graph().tasks().iter().filter(|task| task.work == Work::Root(Root::Other));
+        own.map(|task| &task.run[..]).find(|run| tasks.get(run).is_none())
     }
 
     /// How many chunks the model has.
     pub(crate) fn chunk_count(&self) -> usize {
-        let parameters = self.architecture().parameter_count();
-        (4 * parameters).div_ceil(manifest::chunk_length(parameters))
+        (4 * self.parameter_count()).div_ceil(manifest::chunk_length(self.parameter_count()))
     }
+}
+
+/// The layers of a study that trains on a schema's rows.
+fn architecture(keys: &Keys, schema: &Schema) -> Result<Architecture, Problem> {
+    if !schema.has_label() {
+        return Err(Problem::new("data", "needs a `label` to train a model on"));
+    }
+    let shape = schema.input_shape();
+    let length = shape.iter().product();
+    let input = match (schema, schema.vocabulary()) {
+        (_, Some(vocabulary)) => Input::Tokens { length, vocabulary },
+        (Schema::Images(_), _) => shape.into(),
+        _ => [length, 1, 1].into(),
+    };
+    let output = if schema.is_regression() { Output::Value } else { schema.class_count().into() };
+    let layers = match (keys.model.preset, &keys.model.layers) {
+        (Some(_), Some(_)) => {
+            return Err(Problem::new("model.layers", "cannot be given with `model.preset`"));
+        }
+        (None, Some(layers)) => layers.clone(),
+        (preset, None) => preset.unwrap_or(Preset::Mlp).layers(input),
+    };
+    Architecture::new(input, &layers, output)
+        .map_err(|error| Problem::new("model", format!("does not fit the data: {error}")))
 }
 
 impl fmt::Debug for Study {

@@ -32,8 +32,9 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub(super) fn of(keys: &Keys, parameters: usize) -> Result<Option<Self>, Problem> {
-        let Keys { privacy, train, .. } = keys;
+    /// `deals` is how often a whole run asks a volunteer for something, and `parameters` its longest vector.
+    pub(super) fn of(keys: &Keys, deals: u32, parameters: usize) -> Result<Option<Self>, Problem> {
+        let privacy = &keys.privacy;
         let mechanism = match privacy.level {
             Level::None if *privacy == Default::default() => return Ok(None),
             Level::None => {
@@ -55,10 +56,9 @@ impl Budget {
         let delta = privacy.delta.unwrap_or(1e-5);
         let (epsilon, noise) = match (privacy.epsilon, privacy.noise) {
             (Some(epsilon), Some(noise)) => (epsilon, noise),
-            (None, Some(noise)) => (mechanism.epsilon(noise, train.rounds, delta), noise),
+            (None, Some(noise)) => (mechanism.epsilon(noise, deals, delta), noise),
             (Some(epsilon), None) => {
-                let noise =
-                    mechanism.noise_for(epsilon, train.rounds, delta).filter(|noise| noise <= NOISES.end());
+                let noise = mechanism.noise_for(epsilon, deals, delta).filter(|noise| noise <= NOISES.end());
                 let why = "is too small for any usable noise; raise it, or train for fewer rounds";
                 (epsilon, noise.ok_or(Problem::new("privacy.epsilon", why))?.max(*NOISES.start()))
             }
@@ -68,7 +68,7 @@ impl Budget {
         };
         let rounds = match privacy.epsilon {
             Some(epsilon) => mechanism.rounds_within(noise, epsilon, delta),
-            None => train.rounds,
+            None => deals,
         };
         if rounds == 0 {
             let cost = mechanism.epsilon(noise, 1, delta);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use toml::{Table, Value, de::DeTable};
 
-use super::{Problem, keys::Keys};
+use super::{Problem, data::Data, keys::Keys};
 
 /// What is wrong with a study, and where.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -25,12 +25,12 @@ impl fmt::Display for StudyError {
 }
 
 impl StudyError {
-    pub(super) fn unplaced(message: impl Into<String>) -> Self {
+    pub(crate) fn unplaced(message: impl Into<String>) -> Self {
         Self { line: None, message: message.into() }
     }
 
     /// Finds the problem's key in the text.
-    pub(super) fn placed(problem: Problem, text: &str) -> Self {
+    pub(crate) fn placed(problem: Problem, text: &str) -> Self {
         let offset = || {
             let root = DeTable::parse(text).ok()?;
             let mut names = problem.key.split('.');
@@ -72,7 +72,18 @@ fn line_at(text: &str, offset: usize) -> usize {
 }
 
 pub(super) fn read_keys(text: &str) -> Result<Keys, StudyError> {
-    toml::from_str(text).map_err(|error| StudyError::of_toml(&error, text))
+    let read = || {
+        let (mut keys, table): (Keys, Table) = (toml::from_str(text)?, text.parse()?);
+        let given = |outer: &str, inner: &str| table.get(outer)?.get(inner);
+        keys.data = Data::read(text, given("data", "kind").and_then(Value::as_str))?;
+        // A controller ends its run itself, unless a budget is spread over the rounds.
+        let open = matches!(keys.data, Data::Vector { .. }) && keys.task.is_empty();
+        if open && keys.privacy.level == super::Level::None && given("train", "rounds").is_none() {
+            keys.train.rounds = super::keys::ROUND_LIMIT;
+        }
+        Ok(keys)
+    };
+    read().map_err(|error| StudyError::of_toml(&error, text))
 }
 
 /// The study with each `KEY=VALUE` applied, and without its comments, which are the organiser's own.

@@ -26,7 +26,7 @@ fn volunteers_get_the_overrides_and_none_of_the_comments() {
     let study = with(&["train.rounds=3", "model.preset=lenet", "contact=a = b", "train.lr=1"]).unwrap();
     let received = Study::parse(study.text()).unwrap();
     assert_eq!((received.keys().train.rounds, received.keys().train.lr), (3, Some(1.0)));
-    assert_eq!((received.architecture().parameter_count(), &received.keys().contact[..]), (44_426, "a = b"));
+    assert_eq!((received.length(), &received.keys().contact[..]), (44_426, "a = b"));
     assert_eq!(received.hash(), study.hash());
     assert_ne!(with(&[]).unwrap().hash(), study.hash());
     assert!(!study.text().contains("note to self"));

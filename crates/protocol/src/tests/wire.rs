@@ -4,11 +4,13 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use crate::{
     Body, Message, PeerKey, Signed,
     identity::Pass,
-    manifest::{Ending, Manifest, Score, Task},
+    manifest::{Ending, Global, Manifest, Score, Task},
     message::{Refusal, Step},
     plan::{CheckIn, DealHeader, Plan, Survivors},
     seal::SealKey,
     statistics::Statistics,
+    tasks::Code,
+    value::Scalar,
     wire::{Element, Head, SLICE_LIMIT, Tensor, WireError, from_bytes, to_bytes},
 };
 
@@ -53,6 +55,7 @@ fn samples() -> Vec<(&'static str, Message)> {
         task: Task::Train,
         statistics: Statistics { cap: Some(100), ..Statistics::coarse(&schema) },
         chunks: vec![[11; 32]],
+        globals: vec![Global { tag: "g".to_owned(), length: 9, chunks: vec![[16; 32]] }],
         bound: 1.5,
         training_time: 5000,
         score: Some(score),
@@ -104,8 +107,15 @@ fn samples() -> Vec<(&'static str, Message)> {
         ("products", with(step(Step::Products([15; 32])), "products", Element::U8)),
         ("over", plain(step(Step::Over { counted: true }))),
         ("invites", plain(Body::Invites(vec![key(1)]))),
-        ("decline", plain(Body::Decline { inputs: [4; 32] })),
+        ("decline", plain(Body::Decline { inputs: [4; 32], code: Code::NotImplemented })),
         ("pause", plain(Body::Pause)),
+        ("idle", plain(Body::Idle)),
+        ("properties", plain(Body::Properties([("cores".to_owned(), Scalar::Int(4))].into()))),
+        ("dismiss", plain(Body::Dismiss { reason: "full".to_owned(), back_after: Some(60) })),
+        ("outcome", plain(Body::Outcome { plan: [6; 32] })),
+        ("want-part", plain(Body::WantPart { attempt: 5 })),
+        ("part", with(Body::Part { attempt: 5, part: 1 }, "values", Element::U8)),
+        ("gathered", with(Body::Gathered { attempt: 5, part: 1, code: Code::Ok }, "values", Element::U8)),
     ]
 }
 

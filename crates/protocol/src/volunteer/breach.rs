@@ -2,7 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Digest, PeerKey, Study, identity::Statement, manifest::Manifest, plan::Plan, study::BOUNDS};
+use crate::{
+    Digest, PeerKey, Study,
+    graph::{MODEL, Mode, check_name},
+    identity::Statement,
+    manifest::{GLOBAL_CHUNK, Global, Manifest},
+    plan::Plan,
+    study::BOUNDS,
+    value::{GLOBALS_LIMIT, TAG_LIMIT},
+};
 
 /// Something that an honest node never does. The volunteer stops, and says why.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -34,6 +42,8 @@ pub enum Breach {
     Unagreed,
     #[error("sent a model that does not match its own announcement")]
     FalseModel,
+    #[error("announced values other than those that the study gives to the task")]
+    FalseGlobals,
 }
 
 pub(super) fn require(holds: bool, breach: Breach) -> Result<(), Breach> {
@@ -44,11 +54,32 @@ pub(super) fn require(holds: bool, breach: Breach) -> Result<(), Breach> {
 pub(super) fn check_manifest(study: &Study, manifest: &Manifest) -> Result<(), Breach> {
     let bound = study.fixed_bound().map_or(BOUNDS.contains(&manifest.bound), |fixed| fixed == manifest.bound);
     let rounds = manifest.round <= study.keys().train.rounds;
-    let scaling = manifest.statistics.scaling.validate(&study.keys().data).is_ok()
+    let schema = study.schema().filter(|_| study.architecture().is_some());
+    let scaling = schema.is_none_or(|schema| manifest.statistics.scaling.validate(schema).is_ok())
         && manifest.statistics.cap != Some(0);
-    let task = study.has_task(manifest.task);
-    require(manifest.study == study.hash() && bound && rounds && scaling && task, Breach::OtherTerms)?;
-    require(manifest.chunks.len() == study.chunk_count(), Breach::FalseModel)
+    require(manifest.study == study.hash() && bound && rounds && scaling, Breach::OtherTerms)?;
+
+    let graph = study.graph();
+    let task =
+        manifest.ending.is_none().then(|| graph.task(manifest.task).ok_or(Breach::OtherTerms)).transpose()?;
+    let takes_model = task.map_or(graph.has_model(), |task| graph.takes_model(task));
+    require(manifest.chunks.len() == if takes_model { study.chunk_count() } else { 0 }, Breach::FalseModel)?;
+
+    let globals = &manifest.globals;
+    let declared = globals.iter().map(|it| &it.tag[..]).filter(|tag| graph.globals().contains_key(*tag));
+    let wanted = task.into_iter().flat_map(|task| task.tags(Mode::Broadcast));
+    let allowed = |global: &Global| {
+        let open = task.is_some_and(|task| task.external) && check_name(&global.tag).is_ok();
+        (open || graph.globals().contains_key(&global.tag))
+            && global.chunks.len() == (global.length as usize).div_ceil(GLOBAL_CHUNK)
+            && study.pinned(&global.tag).is_none_or(|hash| hash == global.hash())
+    };
+    // Beside their content, there is room for the model's scaling and the few bytes that frame each.
+    let small = globals.iter().map(|it| u64::from(it.length)).sum::<u64>()
+        <= (GLOBALS_LIMIT + 4 * GLOBAL_CHUNK) as u64;
+    let listed = globals.len() <= TAG_LIMIT + 1 && globals.is_sorted_by(|a, b| a.tag < b.tag);
+    let complete = declared.eq(wanted.filter(|tag| !(takes_model && *tag == MODEL)));
+    require(small && listed && complete && globals.iter().all(allowed), Breach::FalseGlobals)
 }
 
 /// Holds a plan to the study, and to the manifest that this peer trained from.

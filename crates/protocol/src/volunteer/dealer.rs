@@ -18,6 +18,8 @@ pub struct Dealer {
     header: Signed<DealHeader>,
     /// By holder. There is none for this volunteer itself, or for a holder that has gone.
     parcels: Vec<Option<Parcel>>,
+    /// Whether shares may take links between tabs, and not only the relay.
+    direct: bool,
     reported: bool,
 }
 
@@ -30,9 +32,13 @@ struct Parcel {
 }
 
 impl Dealer {
-    pub fn new(header: Signed<DealHeader>, shares: impl Iterator<Item = Option<(PeerKey, Bytes)>>) -> Self {
+    pub fn new(
+        header: Signed<DealHeader>,
+        direct: bool,
+        shares: impl Iterator<Item = Option<(PeerKey, Bytes)>>,
+    ) -> Self {
         let parcel = |(holder, sealed)| Parcel { holder, sealed, taken: None, due: true };
-        Self { header, parcels: shares.map(|share| share.map(parcel)).collect(), reported: false }
+        Self { header, parcels: shares.map(|share| share.map(parcel)).collect(), direct, reported: false }
     }
 
     /// Sends every share that has a route. Gives the header for the node once all are on their way.
@@ -43,7 +49,8 @@ impl Dealer {
         out: &mut Out,
     ) -> Option<Signed<DealHeader>> {
         for parcel in self.parcels.iter_mut().flatten().filter(|parcel| parcel.due) {
-            let Some((route, hop)) = mesh.route(parcel.holder, parcel.taken) else { continue };
+            let route = if self.direct { mesh.route(parcel.holder, parcel.taken) } else { mesh.relay() };
+            let Some((route, hop)) = route else { continue };
             (parcel.taken, parcel.due) = (Some(route), false);
             *match route {
                 Route::Direct => &mut traffic.direct,

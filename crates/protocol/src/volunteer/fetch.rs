@@ -1,29 +1,49 @@
-//! Fetching a model. Each tab of a cohort gets some chunks from the node, and the rest from the others.
+//! Fetching a model and globals. Each tab of a cohort gets some chunks from the node, and the rest from the others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
 use super::{Out, breach::Breach};
 use crate::{
     Body, Digest, Millis, PeerKey,
-    manifest::{Manifest, chunk_hash, chunk_length, send_chunk},
+    manifest::{Manifest, chunk_hash, send_chunk},
+    value::{GLOBALS_LIMIT, TAG_LIMIT},
 };
 
 /// How long the other tabs may give nothing before the node is asked instead.
 const PATIENCE: Millis = 1500;
 
-/// The chunks of one attempt's model.
+/// The chunks of the last value under each tag, by their hashes. What has not changed is not fetched again,
+/// in a later round or a later run.
+#[derive(Default)]
+pub struct Cache(BTreeMap<String, BTreeMap<Digest, Bytes>>);
+
+impl Cache {
+    pub fn keep(&mut self, manifest: &Manifest, parameters: usize, chunks: &[Bytes]) {
+        let size: usize = self.0.values().flat_map(BTreeMap::values).map(Bytes::len).sum();
+        if size > 2 * GLOBALS_LIMIT || self.0.len() > 2 * TAG_LIMIT {
+            self.0.clear();
+        }
+        let mut fresh = Self::default();
+        for ((tag, hash, _), bytes) in manifest.pieces(parameters).zip(chunks) {
+            fresh.0.entry(tag.to_owned()).or_default().insert(hash, bytes.clone());
+        }
+        self.0.extend(fresh.0);
+    }
+}
+
+/// The chunks of one attempt's inputs.
 pub struct Fetch {
     node: PeerKey,
     attempt: u32,
-    parameters: usize,
     chunks: Vec<Chunk>,
     give_up_at: Option<Millis>,
 }
 
 struct Chunk {
     hash: Digest,
+    length: usize,
     source: PeerKey,
     bytes: Option<Bytes>,
     /// The tabs that have asked for it. Each is answered once.
@@ -32,22 +52,27 @@ struct Chunk {
 
 impl Fetch {
     /// Starts fetching. Tabs that are linked to each other agree on who asks the node for what.
-    pub fn start(
+    pub fn start<'a>(
         now: Millis,
-        manifest: &Manifest,
-        parameters: usize,
+        (attempt, pieces): (u32, impl Iterator<Item = (&'a str, Digest, usize)>),
+        cache: &Cache,
         node: PeerKey,
         linked: impl Iterator<Item = PeerKey>,
         out: &mut Out,
     ) -> Self {
         let tabs: BTreeSet<_> = linked.chain([out.sender]).collect();
         let sources = tabs.iter().cycle().map(|&tab| if tab == out.sender { node } else { tab });
-        let chunks = (manifest.chunks.iter().zip(sources))
-            .map(|(&hash, source)| Chunk { hash, source, bytes: None, askers: BTreeSet::new() })
-            .collect();
-        let fetch =
-            Self { node, attempt: manifest.attempt, parameters, chunks, give_up_at: Some(now + PATIENCE) };
-        (0..fetch.chunks.len()).for_each(|index| fetch.ask(index, out));
+        let chunk = |((tag, hash, length), source)| {
+            let bytes =
+                cache.0.get(tag).and_then(|kept| kept.get(&hash)).filter(|it| it.len() == length).cloned();
+            Chunk { hash, length, source, bytes, askers: BTreeSet::new() }
+        };
+        let chunks: Vec<_> = pieces.zip(sources).map(chunk).collect();
+        let give_up_at = chunks.iter().any(|chunk| chunk.bytes.is_none()).then_some(now + PATIENCE);
+        let fetch = Self { node, attempt, chunks, give_up_at };
+        (0..fetch.chunks.len())
+            .filter(|&at| fetch.chunks[at].bytes.is_none())
+            .for_each(|at| fetch.ask(at, out));
         fetch
     }
 
@@ -66,8 +91,8 @@ impl Fetch {
         }
     }
 
-    /// The model, once every chunk has come.
-    fn model(&self) -> Option<Vec<Bytes>> {
+    /// Every chunk, once all have come.
+    pub fn chunks(&self) -> Option<Vec<Bytes>> {
         self.chunks.iter().map(|chunk| chunk.bytes.clone()).collect()
     }
 
@@ -81,7 +106,7 @@ impl Fetch {
         }
     }
 
-    /// A chunk arrives. Gives the whole model when it was the last.
+    /// A chunk arrives.
     pub fn receive(
         &mut self,
         now: Millis,
@@ -89,22 +114,19 @@ impl Fetch {
         (attempt, index): (u32, u32),
         bytes: Bytes,
         out: &mut Out,
-    ) -> Result<Option<Vec<Bytes>>, Breach> {
+    ) -> Result<(), Breach> {
         let wanted = |chunk: &&mut Chunk| attempt == self.attempt && chunk.bytes.is_none();
-        let Some(chunk) = self.chunks.get_mut(index as usize).filter(wanted) else { return Ok(None) };
-        let full = chunk_length(self.parameters);
-        if bytes.len() != full.min(4 * self.parameters - full * index as usize)
-            || chunk_hash(&bytes) != chunk.hash
-        {
+        let Some(chunk) = self.chunks.get_mut(index as usize).filter(wanted) else { return Ok(()) };
+        if bytes.len() != chunk.length || chunk_hash(&bytes) != chunk.hash {
             super::breach::require(from != self.node, Breach::FalseModel)?;
             self.ask_node(|source| source == from, out);
-            return Ok(None);
+            return Ok(());
         }
         chunk.askers.iter().for_each(|&asker| send_chunk(asker, attempt, index, &bytes, out));
         chunk.bytes = Some(bytes);
-        let model = self.model();
-        self.give_up_at = self.give_up_at.filter(|_| model.is_none()).map(|_| now + PATIENCE);
-        Ok(model)
+        let lacking = self.chunks.iter().any(|chunk| chunk.bytes.is_none());
+        self.give_up_at = self.give_up_at.filter(|_| lacking).map(|_| now + PATIENCE);
+        Ok(())
     }
 
     pub fn wake_at(&self) -> Option<Millis> {

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Output, Peer, Stop, Volunteer};
 use crate::{
-    Digest,
+    Digest, Study,
     stored::{Stored, StoredError},
 };
 
@@ -42,5 +43,52 @@ impl LedgerRequest {
         let granted = self.debit_up_to.map(|limit| before < limit);
         let rounds = before + u32::from(granted == Some(true));
         Ok((Balance { rounds, granted }, (rounds > before).then(|| Account { rounds }.to_stored())))
+    }
+}
+
+/// What the ledger is asked for.
+pub(super) enum Debit {
+    /// Nothing: the account is only read.
+    Nothing,
+    /// Privacy, for a deal in this plan.
+    Round(Digest),
+    /// Whether the once-only value of the attempt with these inputs is still to be dealt. It is only read.
+    Unspent(Digest),
+    /// The one deal of that value, in this plan.
+    Once(Digest),
+    /// Something for a run that is over.
+    Stale,
+}
+
+impl Peer {
+    pub(super) fn ask_ledger(&mut self, debit: Debit, account: Digest, debit_up_to: Option<u32>) {
+        self.debits.push_back(debit);
+        self.out.host(Output::Ledger(LedgerRequest { account, debit_up_to }));
+    }
+}
+
+impl Volunteer {
+    /// Takes the ledger's next answer.
+    pub(super) fn balanced(&mut self, balance: Result<Balance, String>) -> Result<(), Stop> {
+        let failed = |why| Stop::Failed(format!("The privacy ledger on this device cannot be used: {why}."));
+        let Balance { rounds: dealt, granted } = balance.map_err(failed)?;
+        let debit = self.peer.debits.pop_front();
+        let peer = &mut self.peer;
+        if let (Some(Debit::Nothing | Debit::Round(_)), Some(budget)) =
+            (&debit, self.study.as_ref().and_then(Study::budget))
+        {
+            peer.epsilon_spent = Some(budget.spent(dealt));
+            if !granted.unwrap_or(dealt < budget.rounds) {
+                return Err(Stop::OwnBudgetSpent);
+            }
+        }
+        match (debit, &mut self.rounds) {
+            (Some(Debit::Unspent(inputs)), Some(rounds)) => rounds.may_deal(&inputs, dealt == 0, peer),
+            (Some(Debit::Once(plan) | Debit::Round(plan)), Some(rounds)) => {
+                rounds.debited(&plan, granted == Some(true), peer);
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }

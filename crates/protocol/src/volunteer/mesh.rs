@@ -33,8 +33,26 @@ struct Neighbour {
 }
 
 impl Mesh {
-    pub fn new(node: PeerKey, able: bool) -> Self {
-        Self { node, able, neighbours: BTreeMap::new(), open: BTreeMap::new(), doubted: BTreeSet::new() }
+    pub fn new(node: PeerKey) -> Self {
+        Self {
+            node,
+            able: false,
+            neighbours: BTreeMap::new(),
+            open: BTreeMap::new(),
+            doubted: BTreeSet::new(),
+        }
+    }
+
+    /// Says whether the study and the volunteer's kind allow direct links. If they no longer do, all are closed.
+    pub fn allow(&mut self, able: bool, out: &mut Out) {
+        if std::mem::replace(&mut self.able, able) != able {
+            self.neighbours.clear();
+            out.effects.extend((!able).then(|| Effect::Neighbours(Vec::new())));
+        }
+    }
+
+    pub fn relay(&self) -> Option<(Route, PeerKey)> {
+        Some((Route::Relayed, self.node))
     }
 
     /// Takes the members of the cohort, each with whether it is a tab.
@@ -100,7 +118,7 @@ impl Mesh {
     /// The best route to `holder` that comes after `failed`, and its first hop. There is none while a
     /// better one may still open.
     pub fn route(&self, holder: PeerKey, failed: Option<Route>) -> Option<(Route, PeerKey)> {
-        let relay = Some((Route::Relayed, self.node));
+        let relay = self.relay();
         let Some(neighbour) = self.neighbours.get(&holder).filter(|neighbour| neighbour.tab) else {
             return relay;
         };

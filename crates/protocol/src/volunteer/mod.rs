@@ -1,7 +1,7 @@
 //! The volunteer's state machine. A tab, a native volunteer, a helper and the simulator all run it.
 //!
-//! This file holds the volunteer's dealings with its owner and its connection to the node. `rounds` holds
-//! what it does once it has joined.
+//! This file holds the volunteer's dealings with its owner and its connection to the node. `offer` holds the
+//! step from run to run, and `rounds` and `work` what it does once it has joined.
 
 mod breach;
 mod dealer;
@@ -9,9 +9,12 @@ mod fetch;
 mod holder;
 mod ledger;
 mod mesh;
+mod offer;
 mod rounds;
 mod seat;
 mod status;
+mod words;
+mod work;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -23,17 +26,23 @@ pub use self::{
     ledger::{Balance, LedgerRequest},
     status::{Link, Route, State, Status, Traffic},
 };
-use self::{mesh::Mesh, rounds::Rounds};
+use self::{fetch::Cache, ledger::Debit, mesh::Mesh, rounds::Rounds};
 use crate::{
-    Body, Digest, Effect, Event, Identity, Invite, Machine, Message, Millis, PeerKey, Signed, Study,
+    Body, Effect, Event, Identity, Invite, Machine, Message, Millis, PeerKey, Signed, Study,
     identity::Pass,
     machine::Outbox,
     manifest::{Ending, Score},
+    message::REASON_LIMIT,
     stored::Stored,
+    tasks::{Call, Reply},
+    value::Config,
     worker::{DataSummary, Done, Job},
 };
 
 type Out = Outbox<Output>;
+
+/// The most seconds that a node can send a volunteer away for.
+pub const ABSENCE_LIMIT: u32 = 86_400;
 
 /// What kind of peer runs the machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,13 +72,19 @@ pub enum Input {
     Ledger(Result<Balance, String>),
     /// For a helper: from now on, count only one dealer for each of these invites.
     Invites(Vec<PeerKey>),
+    /// Coarse facts about the device, for after an offer. Only those that the study selects on are sent.
+    Properties(Config),
+    /// The answer to the [`Output::Call`] with this id.
+    #[expect(missing_docs, reason = "explained above")]
+    Reply { id: u32, reply: Reply },
 }
 
 /// What a volunteer asks of its host.
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub enum Output {
-    /// The node's study, to show. `slice` is the part of the node's public data to use, if it has any.
+    /// The study of the node's run, to show, and to give the data for if it has a schema. `slice` is the part of
+    /// the node's public data to use, if it has any. An agreement to the last run holds if the terms are the same.
     #[expect(missing_docs, reason = "explained above")]
     Offer { study: Study, slice: Option<u32> },
     /// Record that the volunteer has agreed to these terms.
@@ -84,6 +99,14 @@ pub enum Output {
     Model(Bytes),
     /// More points for the plot, in order. One replaces any earlier point of its round.
     Scores(Vec<Score>),
+    /// Run the host's own code, and give [`Input::Reply`].
+    Call(Call),
+    /// The reply to this call is in a sum on the node's disk, or has gone to the node, or else never will be.
+    #[expect(missing_docs, reason = "explained above")]
+    Settled { id: u32, counted: bool },
+    /// This call is over, and nothing of a reply to it was dealt.
+    #[expect(missing_docs, reason = "explained above")]
+    Lapsed { id: u32 },
 }
 
 /// The record of a volunteer's agreement.
@@ -104,31 +127,13 @@ enum Stop {
     Left,
     Ended(Ending),
     OwnBudgetSpent,
+    Dismissed(String),
     Failed(String),
 }
 
 impl From<Breach> for Stop {
     fn from(breach: Breach) -> Self {
         Self::Failed(format!("The node {breach}. An honest node never does that, so nothing more was sent."))
-    }
-}
-
-/// What the ledger is asked for.
-enum Debit {
-    /// Nothing: the account is only read.
-    Nothing,
-    /// Privacy, for a deal in this plan.
-    Round(Digest),
-    /// Whether the once-only value of the attempt with these inputs is still to be dealt. It is only read.
-    Unspent(Digest),
-    /// The one deal of that value, in this plan.
-    Once(Digest),
-}
-
-impl Peer {
-    fn ask_ledger(&mut self, debit: Debit, account: Digest, debit_up_to: Option<u32>) {
-        self.debits.push_back(debit);
-        self.out.host(Output::Ledger(LedgerRequest { account, debit_up_to }));
     }
 }
 
@@ -140,11 +145,18 @@ pub struct Volunteer {
     welcomed: bool,
     /// Whether the node could not be reached, the last time that it was tried.
     unreachable: bool,
+    /// Why the node has nothing for this volunteer just now.
+    note: Option<(State, String)>,
+    /// How many files the worker has yet to read, and how many of those were for an earlier run.
     loading: usize,
+    stale_loads: usize,
     data: Option<DataSummary>,
     agreed: bool,
     rounds: Option<Rounds>,
     lobby: Option<(u32, Option<u32>)>,
+    stays: bool,
+    /// How the last run ended for a volunteer that stays.
+    over: Option<Stop>,
     stop: Option<Stop>,
     shown: Status,
 }
@@ -164,7 +176,22 @@ struct Peer {
     epsilon_spent: Option<f64>,
     /// What each request that the ledger has yet to answer is for.
     debits: VecDeque<Debit>,
+    properties: Config,
+    cache: Cache,
+    /// How many calls it has made.
+    calls: u32,
+    has_fitted: bool,
+    /// A final report is dealt once until a run ends, whatever the node calls its runs and models.
+    reported: bool,
+    counted: u32,
+    traffic: Traffic,
     out: Out,
+}
+
+impl Peer {
+    fn settle(&mut self, id: u32, counted: bool) {
+        self.out.host(Output::Settled { id, counted });
+    }
 }
 
 impl Volunteer {
@@ -175,12 +202,19 @@ impl Volunteer {
             node: invite.node,
             pass: invite.pass(identity.key()),
             invites: None,
-            mesh: Mesh::new(invite.node, role == Role::Tab),
+            mesh: Mesh::new(invite.node),
             problem: None,
             oddities: Vec::new(),
             paused: false,
             epsilon_spent: None,
             debits: VecDeque::new(),
+            properties: Config::new(),
+            cache: Cache::default(),
+            calls: 0,
+            has_fitted: false,
+            reported: false,
+            counted: 0,
+            traffic: Traffic::default(),
             out: Outbox::new(identity.key()),
             identity,
         };
@@ -189,14 +223,23 @@ impl Volunteer {
             study: None,
             welcomed: false,
             unreachable: false,
+            note: None,
             loading: 0,
+            stale_loads: 0,
             data: None,
             agreed: false,
             rounds: None,
             lobby: None,
+            stays: false,
+            over: None,
             stop: None,
             shown: Status::default(),
         }
+    }
+
+    /// Stays connected when a run ends, and takes the node's next one.
+    pub fn staying(self) -> Self {
+        Self { stays: true, ..self }
     }
 
     fn take(&mut self, now: Millis, event: Event<Input>) -> Result<(), Stop> {
@@ -227,20 +270,27 @@ impl Volunteer {
             Event::Garbled { from, reason } => out.effects.push(Effect::Drop { peer: from, reason }),
             Event::Message { from, message } => self.receive(now, from, message)?,
             Event::Wake => {}
-            Event::Host(input) => self.input(input)?,
+            Event::Host(input) => self.input(now, input)?,
         }
         self.peer.mesh.wake(now);
         self.join_when_ready();
         self.rounds.iter_mut().try_for_each(|rounds| rounds.advance(now, &mut self.peer))
     }
 
-    fn input(&mut self, input: Input) -> Result<(), Stop> {
+    fn input(&mut self, now: Millis, input: Input) -> Result<(), Stop> {
         match input {
-            Input::Data(file) if self.rounds.is_none() => self.load(Some(file)),
+            Input::Data(file)
+                if self.rounds.is_none() && self.study.as_ref().is_some_and(|it| it.schema().is_some()) =>
+            {
+                self.load(Some(file));
+            }
             Input::Data(_) => {}
             Input::Join => self.agreed = self.study.is_some(),
             Input::Leave => return Err(Stop::Left),
             Input::Pause(paused) => self.peer.paused = paused,
+            Input::Done(Done::Loaded(_)) if self.stale_loads > 0 => {
+                (self.loading, self.stale_loads) = (self.loading - 1, self.stale_loads - 1);
+            }
             Input::Done(Done::Loaded(loaded)) => {
                 self.loading -= 1;
                 self.agreed &= loaded.is_ok();
@@ -251,32 +301,14 @@ impl Volunteer {
             }
             Input::Done(done) => {
                 if let Some(rounds) = &mut self.rounds {
-                    rounds.worked(done, &mut self.peer);
+                    rounds.worked(now, done, &mut self.peer);
                 }
             }
-            Input::Ledger(balance) => {
-                let failed =
-                    |why| Stop::Failed(format!("The privacy ledger on this device cannot be used: {why}."));
-                let Balance { rounds, granted } = balance.map_err(failed)?;
-                let debit = self.peer.debits.pop_front();
-                match (&debit, &mut self.rounds) {
-                    (Some(Debit::Unspent(inputs)), Some(it)) => {
-                        it.may_deal(inputs, rounds == 0, &mut self.peer)
-                    }
-                    (Some(Debit::Once(plan)), Some(it)) => {
-                        it.debited(plan, granted == Some(true), &mut self.peer)
-                    }
-                    _ => {}
-                }
-                let Some(budget) = self.study.as_ref().and_then(Study::budget) else { return Ok(()) };
-                self.peer.epsilon_spent = Some(budget.spent(rounds));
-                if !granted.unwrap_or(rounds < budget.rounds) {
-                    return Err(Stop::OwnBudgetSpent);
-                }
-                if let (Some(Debit::Round(plan)), Some(true), Some(rounds)) =
-                    (debit, granted, &mut self.rounds)
-                {
-                    rounds.debited(&plan, true, &mut self.peer);
+            Input::Ledger(balance) => self.balanced(balance)?,
+            Input::Properties(properties) => self.peer.properties = properties,
+            Input::Reply { id, reply } => {
+                if let Some(rounds) = &mut self.rounds {
+                    rounds.replied(id, reply, &mut self.peer);
                 }
             }
             Input::Invites(invites) => {
@@ -285,25 +317,6 @@ impl Volunteer {
             }
         }
         Ok(())
-    }
-
-    fn load(&mut self, file: Option<Bytes>) {
-        let Some(study) = &self.study else { return };
-        self.loading += 1;
-        self.peer.out.host(Output::Work(Job::Load { study: study.text().to_owned(), file }));
-    }
-
-    fn tell_invites(&mut self) {
-        if let (true, Some(invites)) = (self.welcomed, &self.peer.invites) {
-            self.peer.out.send(self.peer.node, Body::Invites(invites.iter().copied().collect()));
-        }
-    }
-
-    fn join_when_ready(&mut self) {
-        let ready = self.agreed && self.welcomed && self.loading == 0 && self.rounds.is_none();
-        let (true, Some(study), Some(data)) = (ready, &self.study, &self.data) else { return };
-        self.peer.out.host(Output::Agreed(Consent { node: self.peer.node, study: study.text().to_owned() }));
-        self.rounds.insert(Rounds::new(study.clone(), data.fingerprint)).join(&mut self.peer);
     }
 
     fn receive(&mut self, now: Millis, from: PeerKey, message: Message) -> Result<(), Stop> {
@@ -322,9 +335,23 @@ impl Volunteer {
                 self.peer.out.host(Output::Scores(scores.clone()));
             }
             Body::Refused(refusal) => return Err(Stop::Failed(refusal.to_string())),
+            Body::Idle => {
+                let words = "The node has no study open yet. Waiting for the organiser…".to_owned();
+                (self.unreachable, self.note) = (false, Some((State::Loading, words)));
+            }
+            Body::Dismiss { reason, back_after } => {
+                let reason: String =
+                    reason.chars().filter(|it| !it.is_control()).take(REASON_LIMIT).collect();
+                let Some(seconds) = back_after.map(|seconds| seconds.min(ABSENCE_LIMIT)) else {
+                    return Err(Stop::Dismissed(format!("The node says: {reason}")));
+                };
+                let words = format!("Coming back in {seconds} s. The node says: {reason}");
+                self.note = Some((State::Reconnecting, words));
+                self.peer.out.effects.push(Effect::Away(1000 * Millis::from(seconds)));
+            }
             Body::Lobby { joined, needed } => self.lobby = Some((joined, needed)),
             Body::Links(links) => self.peer.mesh.hear(from, links),
-            _ if message.run != self.peer.out.run => {}
+            _ if message.run != self.peer.out.run || self.over.is_some() => {}
             Body::Manifest(ref manifest) => {
                 let Some(study) = self.study.as_ref().filter(|_| manifest.is_by(&from)) else {
                     return Ok(());
@@ -350,87 +377,6 @@ impl Volunteer {
         }
         Ok(())
     }
-
-    fn welcome(&mut self, text: Bytes, slice: Option<u32>, run: u32) -> Result<(), Stop> {
-        let unreadable = |why: String| Stop::Failed(format!("The node's study cannot be read: {why}."));
-        let text = str::from_utf8(&text).map_err(|error| unreadable(error.to_string()))?;
-        if std::mem::replace(&mut self.welcomed, true) {
-            return Ok(());
-        }
-        self.unreachable = false;
-        if std::mem::replace(&mut self.peer.out.run, run) != run {
-            self.peer.out.round = 0;
-        }
-        self.tell_invites();
-        if let Some(study) = &self.study {
-            breach::require(study.text() == text, Breach::OtherTerms)?;
-            self.rounds.iter_mut().for_each(|rounds| rounds.join(&mut self.peer));
-            return Ok(());
-        }
-        let study = Study::parse(text).map_err(|error| unreadable(error.to_string()))?;
-        let helps = self.peer.role == Role::Helper;
-        if helps && study.helper() != Some(self.peer.identity.key()) {
-            return Err(Stop::Failed(
-                "The study does not pin this helper's key in `aggregate.helper`.".to_owned(),
-            ));
-        }
-        self.peer.out.effects.push(Effect::Limit(study.message_limit()));
-        self.peer.out.host(Output::Offer { study: study.clone(), slice });
-        if study.budget().is_some() && !helps {
-            self.peer.ask_ledger(Debit::Nothing, study.hash(), None);
-        }
-        self.study = Some(study);
-        if helps {
-            self.agreed = true;
-            self.load(None);
-        }
-        Ok(())
-    }
-
-    fn state(&self) -> (State, String) {
-        let (state, words) = match (&self.stop, &self.rounds) {
-            (Some(Stop::Left), _) => (State::Left, "You have left. Nothing more is sent."),
-            (Some(Stop::Failed(_)), _) => (State::Error, "Stopped."),
-            (Some(Stop::OwnBudgetSpent), _) => {
-                (State::Finished, "Your privacy budget for this study is spent.")
-            }
-            (Some(Stop::Ended(ending)), _) => (State::Finished, ending.words()),
-            _ if self.unreachable => (State::Reconnecting, "The node cannot be reached. Trying again…"),
-            _ if self.study.is_none() => (State::Loading, "Reaching the node…"),
-            (None, Some(rounds)) => return rounds.state(self.lobby),
-            _ if self.loading > 0 => (State::Loading, "Reading the data…"),
-            _ if self.data.is_none() => {
-                (State::NeedsData, "Choose the file to train on. It stays on this device.")
-            }
-            _ => (State::Ready, "Ready. Nothing about your data is sent until you join."),
-        };
-        (state, words.to_owned())
-    }
-
-    fn status(&self) -> Status {
-        let (state, words) = self.state();
-        let (counted, traffic) =
-            self.rounds.as_ref().map(|rounds| (rounds.counted, rounds.traffic)).unwrap_or_default();
-        let (problem, links) = match &self.stop {
-            Some(Stop::Failed(why)) => (Some(why.clone()), Vec::new()),
-            Some(Stop::Left) => (None, Vec::new()),
-            _ => (self.peer.problem.clone(), self.peer.mesh.links()),
-        };
-        let Peer { epsilon_spent, out: Out { round, .. }, .. } = self.peer;
-        Status {
-            state,
-            words,
-            problem,
-            oddities: self.peer.oddities.clone(),
-            paused: self.peer.paused,
-            round,
-            counted,
-            data: self.data.clone(),
-            links,
-            traffic,
-            epsilon_spent,
-        }
-    }
 }
 
 impl Machine for Volunteer {
@@ -441,7 +387,14 @@ impl Machine for Volunteer {
         if self.stop.is_some() {
             return Vec::new();
         }
-        self.stop = self.take(now, event).err();
+        match self.take(now, event) {
+            Err(stop @ (Stop::Ended(_) | Stop::OwnBudgetSpent)) if self.stays => self.stay(stop),
+            Err(stop) => {
+                self.drop_rounds();
+                self.stop = Some(stop);
+            }
+            Ok(()) => {}
+        }
         let status = self.status();
         if status != self.shown {
             self.shown = status.clone();

@@ -3,19 +3,21 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::{
-    Debit, Out, Output, Peer, Role, State, Stop, Traffic,
+    Debit, Out, Output, Peer, Role, State, Stop,
     breach::{Breach, check_plan, require},
     fetch::Fetch,
     holder::Holder,
     seat::Seat,
 };
 use crate::{
-    Body, Digest, Message, Millis, Model, PeerKey, Signed, Study,
+    Body, Digest, Message, Millis, PeerKey, Signed, Study,
     identity::Statement,
-    manifest::{Ending, Manifest, Task, join_chunks},
+    manifest::{Ending, Manifest, Task},
     message::Step,
     plan::{CheckIn, Plan, repair_wait},
-    worker::{Done, Job},
+    tasks::Code,
+    value::Scalar,
+    worker::Job,
 };
 
 /// The most messages kept from one tab that is a step ahead, and the most bytes from all, in shares.
@@ -23,44 +25,57 @@ const EARLY_MESSAGES: usize = 100;
 const EARLY_SHARES: usize = 8;
 
 pub struct Rounds {
-    study: Study,
-    attempt: Option<Attempt>,
+    pub study: Study,
+    pub attempt: Option<Attempt>,
     /// The last check-in that was used, and the hash of the one plan that it was used for.
     used: Option<(Signed<CheckIn>, Digest)>,
-    /// The last plan for an update whose outcome is still to be heard.
-    unsettled: Option<Digest>,
+    pub unsettled: Option<Unsettled>,
     /// Shares that came before their plan, and requests that came before their manifest.
     early: VecDeque<(PeerKey, Message)>,
     early_bytes: usize,
-    /// Whether the worker is training, perhaps for an attempt that is over.
-    training: bool,
+    /// Whether the worker is at a task, perhaps for an attempt that is over.
+    pub busy: bool,
     /// Names the data set in the ledger.
-    fingerprint: Digest,
+    pub fingerprint: Digest,
     /// Whether the node has been told that this volunteer sits out.
-    sitting_out: bool,
-    /// A final report is dealt once for each agreement to join, whatever the node calls its runs and models.
-    reported: bool,
-    pub counted: u32,
-    pub traffic: Traffic,
+    pub sitting_out: bool,
 }
 
-struct Attempt {
-    manifest: Manifest,
-    inputs: Digest,
-    fetch: Option<Fetch>,
-    stage: Stage,
+/// The last deal whose outcome is still to be heard.
+#[derive(Clone, Copy)]
+pub struct Unsettled {
+    plan: Digest,
+    /// The call whose reply was dealt.
+    pub call: Option<u32>,
+}
+
+pub struct Attempt {
+    pub manifest: Manifest,
+    pub inputs: Digest,
+    /// A helper has no inputs.
+    pub fetch: Option<Fetch>,
+    pub stage: Stage,
+    /// The call whose reply the worker has, until it is dealt or sent.
+    pub call: Option<u32>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a volunteer has one")]
-enum Stage {
+pub enum Stage {
     Fetching,
-
-    Fetched(Vec<bytes::Bytes>),
-    /// Has the model, and waits for the ledger to allow a value that is dealt only once.
-    Asking(Vec<bytes::Bytes>),
-    /// Trains as soon as the worker is free.
-    Allowed(Vec<bytes::Bytes>),
-    Training,
+    /// Waits for the ledger to allow a value that is dealt only once.
+    Asking,
+    /// Starts on a sum's task as soon as the worker is free.
+    Allowed,
+    /// Waits for a scattered part.
+    Free,
+    /// Starts on this part as soon as the worker is free.
+    Given(u32, bytes::Bytes),
+    Working,
+    /// Waits for the host's own code.
+    Calling {
+        id: u32,
+        until: Option<Millis>,
+    },
     CheckedIn(Signed<CheckIn>),
     Seated(Box<Seat>),
     Over,
@@ -68,38 +83,61 @@ enum Stage {
 
 impl Rounds {
     pub fn new(study: Study, fingerprint: Digest) -> Self {
-        let (early, traffic) = Default::default();
-        Self {
-            study,
-            attempt: None,
-            used: None,
-            unsettled: None,
-            early,
-            early_bytes: 0,
-            training: false,
-            fingerprint,
-            sitting_out: false,
-            reported: false,
-            counted: 0,
-            traffic,
-        }
+        let (attempt, used, unsettled, early, early_bytes, busy, sitting_out) = Default::default();
+        Self { study, attempt, used, unsettled, early, early_bytes, busy, fingerprint, sitting_out }
     }
 
     /// Joins, or joins again after a lost connection.
     pub fn join(&mut self, peer: &mut Peer) {
-        self.attempt.take_if(|attempt| attempt.manifest.run != peer.out.run);
+        self.ask_outcome(peer);
         self.sitting_out &= peer.paused;
         if self.sitting_out {
             return;
+        }
+        let select = &self.study.keys().select;
+        if !select.is_empty() {
+            let tab = ("tab".to_owned(), Scalar::Bool(peer.role == Role::Tab));
+            let properties = peer.properties.clone().into_iter().chain([tab]);
+            peer.out.send(
+                peer.node,
+                Body::Properties(properties.filter(|it| select.contains_key(&it.0)).collect()),
+            );
         }
         peer.out.send(peer.node, Body::Join { study: self.study.hash() });
         match &mut self.attempt {
             Some(Attempt { stage: Stage::CheckedIn(check_in), .. }) => {
                 peer.out.send(peer.node, Body::CheckIn(check_in.clone()));
             }
+            Some(Attempt { stage: Stage::Free, manifest, .. }) => {
+                peer.out.send(peer.node, Body::WantPart { attempt: manifest.attempt });
+            }
             Some(Attempt { fetch: Some(fetch), .. }) => fetch.ask_node(|_| true, &mut peer.out),
             _ => {}
         }
+    }
+
+    fn ask_outcome(&self, peer: &mut Peer) {
+        self.unsettled.iter().for_each(|it| peer.out.send(peer.node, Body::Outcome { plan: it.plan }));
+    }
+
+    /// Tells the host of every call that is still open.
+    pub fn close(mut self, peer: &mut Peer) {
+        self.give_up(peer);
+        self.settle(false, peer);
+    }
+
+    fn give_up(&mut self, peer: &mut Peer) {
+        if let Some(Attempt { stage: Stage::Calling { id, .. }, .. } | Attempt { call: Some(id), .. }) =
+            self.attempt.take()
+        {
+            peer.out.host(Output::Lapsed { id });
+        }
+    }
+
+    fn settle(&mut self, counted: bool, peer: &mut Peer) {
+        let Some(Unsettled { call, .. }) = self.unsettled.take() else { return };
+        peer.counted += u32::from(counted);
+        call.into_iter().for_each(|id| peer.settle(id, counted));
     }
 
     pub fn leave_cohort(&mut self) {
@@ -121,7 +159,7 @@ impl Rounds {
         self.attempt.as_mut()?.fetch.as_mut()
     }
 
-    fn seat(&mut self, plan: &Digest) -> Option<&mut Seat> {
+    pub fn seat(&mut self, plan: &Digest) -> Option<&mut Seat> {
         match &mut self.attempt.as_mut()?.stage {
             Stage::Seated(seat) if seat.hash == *plan => Some(seat),
             _ => None,
@@ -137,22 +175,26 @@ impl Rounds {
                 Breach::OtherInputs,
             );
         }
-        let over = manifest.ending.is_some();
+        self.give_up(peer);
+        let (over, inputs) = (manifest.ending.is_some(), manifest.digest());
+        let summed = self.study.graph().task(manifest.task).is_some_and(|task| task.is_summed());
         let (fetch, stage) = if self.sitting_out && !over {
-            self.attempt = None;
             return Ok(());
         } else if peer.role == Role::Helper {
-            (None, Stage::Allowed(Vec::new()))
-        } else if manifest.task == Task::Statistics && !over {
-            (None, Stage::Fetched(Vec::new()))
+            (None, if summed { Stage::Allowed } else { Stage::Over })
         } else {
-            let parameters = self.study.architecture().parameter_count();
-            // At the end each tab leaves as soon as it has the model, so none can be relied on.
-            let tabs = peer.mesh.linked().filter(|_| !over);
-            let fetch = Fetch::start(now, manifest, parameters, peer.node, tabs, &mut peer.out);
-            (Some(fetch), Stage::Fetching)
+            // At the end each tab leaves as soon as it has the model, so none can be relied on. Nor can those
+            // that may not have been sent this manifest.
+            let aggregate = &self.study.keys().aggregate;
+            let alone = over || aggregate.sample.is_some() || aggregate.buffer.is_some();
+            let pieces = (manifest.attempt, manifest.pieces(self.study.parameter_count()));
+            let tabs = peer.mesh.linked().filter(|_| !alone);
+            (Some(Fetch::start(now, pieces, &peer.cache, peer.node, tabs, &mut peer.out)), Stage::Fetching)
         };
-        self.attempt = Some(Attempt { manifest: manifest.clone(), inputs: manifest.digest(), fetch, stage });
+        if over {
+            self.ask_outcome(peer);
+        }
+        self.attempt = Some(Attempt { manifest: manifest.clone(), inputs, fetch, stage, call: None });
         peer.mesh.announce(&mut peer.out);
         self.replay_early(now, peer)
     }
@@ -175,12 +217,11 @@ impl Rounds {
             }
             Body::Chunk { attempt, chunk } => {
                 let bytes = message.tensor("chunk").unwrap_or_default();
-                if let Some(Attempt { fetch: Some(fetch), stage, .. }) = &mut self.attempt
-                    && let Some(model) = fetch.receive(now, from, (attempt, chunk), bytes, &mut peer.out)?
-                {
-                    *stage = Stage::Fetched(model);
+                if let Some(fetch) = self.fetch() {
+                    fetch.receive(now, from, (attempt, chunk), bytes, &mut peer.out)?;
                 }
             }
+            Body::Part { attempt, part } => self.given((attempt, part), &message, peer),
             Body::Plan(plan) if plan.is_by(&peer.node) => self.planned(now, plan.value, peer)?,
             Body::Share(ref header) => {
                 if let Some(seat) = self.seat(&header.value.plan) {
@@ -190,8 +231,8 @@ impl Rounds {
                 }
             }
             Body::Step { plan, step: Step::Over { counted } } => {
-                if self.unsettled.take_if(|unsettled| *unsettled == plan).is_some() {
-                    self.counted += u32::from(counted);
+                if self.unsettled.is_some_and(|unsettled| unsettled.plan == plan) {
+                    self.settle(counted, peer);
                 }
                 if self.seat(&plan).is_some() {
                     self.leave_cohort();
@@ -235,7 +276,8 @@ impl Rounds {
             return require(*hash == plan.digest(), Breach::TwoPlans);
         }
         // A plan for a check-in from before a reload or a newer manifest is merely late.
-        let Some(Attempt { manifest, stage, .. }) = &mut self.attempt else { return Ok(()) };
+        let account = self.once_only(peer);
+        let Some(Attempt { manifest, stage, call, .. }) = &mut self.attempt else { return Ok(()) };
         let Stage::CheckedIn(check_in) = stage else { return Ok(()) };
         if own != Some(check_in) || self.sitting_out {
             return Ok(());
@@ -256,9 +298,10 @@ impl Rounds {
         peer.out.host(Output::Work(Job::Enter { plan: Box::new(plan.clone()), holder }));
         let seat = Seat::new(plan, peer.node, holding);
         self.used = Some((check_in.clone(), seat.hash));
-        self.unsettled = (seat.plan.task == Task::Train).then_some(seat.hash);
-        self.reported |= manifest.task == Task::Report;
-        match (self.study.budget(), once_only(&self.study, manifest, peer.node, &self.fingerprint)) {
+        let shown = call.is_some() || matches!(manifest.task, Task::Train | Task::Other(_));
+        let unsettled = shown.then(|| Unsettled { plan: seat.hash, call: call.take() });
+        peer.reported |= manifest.task == Task::Report;
+        match (self.study.budget(), account) {
             _ if peer.role == Role::Helper => {}
             (Some(budget), _) => {
                 peer.ask_ledger(Debit::Round(seat.hash), self.study.hash(), Some(budget.rounds))
@@ -267,6 +310,8 @@ impl Rounds {
             (None, None) => deal(&seat, &mut peer.out),
         }
         *stage = Stage::Seated(Box::new(seat));
+        self.settle(false, peer);
+        self.unsettled = unsettled;
         self.replay_early(now, peer)
     }
 
@@ -274,87 +319,20 @@ impl Rounds {
     pub fn debited(&mut self, plan: &Digest, granted: bool, peer: &mut Peer) {
         match self.seat(plan) {
             Some(seat) if granted => deal(seat, &mut peer.out),
-            Some(seat) => peer.out.send(peer.node, Body::Decline { inputs: seat.plan.inputs }),
+            Some(seat) => {
+                peer.out.send(peer.node, Body::Decline { inputs: seat.plan.inputs, code: Code::Ok })
+            }
             None => {}
-        }
-    }
-
-    /// The ledger has said whether a value that is dealt only once is still to be dealt.
-    pub fn may_deal(&mut self, inputs: &Digest, unspent: bool, peer: &mut Peer) {
-        let Some(Attempt { stage, manifest, .. }) =
-            self.attempt.as_mut().filter(|attempt| attempt.inputs == *inputs)
-        else {
-            return;
-        };
-        let allowed = unspent && !(manifest.task == Task::Report && self.reported);
-        match stage {
-            Stage::Asking(chunks) if allowed => *stage = Stage::Allowed(std::mem::take(chunks)),
-            Stage::Asking(_) => {
-                peer.out.send(peer.node, Body::Decline { inputs: *inputs });
-                *stage = Stage::Over;
-            }
-            _ => {}
-        }
-    }
-
-    pub fn worked(&mut self, done: Done, peer: &mut Peer) {
-        match done {
-            Done::Trained { inputs, seal_key, failed, oddities } => {
-                oddities.into_iter().for_each(|oddities| peer.oddities = oddities);
-                self.training = false;
-                peer.problem = failed.then(|| {
-                    "Training gave numbers that are not finite, so this round's update counts as zero."
-                        .to_owned()
-                });
-                let mesh = peer.role == Role::Tab;
-                let check_in =
-                    peer.identity.sign(CheckIn { inputs, seal_key, mesh, pass: peer.pass.clone() });
-                // Even a late one tells the node that this volunteer is worth waiting for.
-                peer.out.send(peer.node, Body::CheckIn(check_in.clone()));
-                if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.inputs == inputs)
-                    && matches!(attempt.stage, Stage::Training)
-                {
-                    attempt.stage = Stage::CheckedIn(check_in);
-                }
-            }
-            Done::Cohort { plan, result } => {
-                if let Some(seat) = self.seat(&plan) {
-                    seat.worked(result, &peer.identity, &mut peer.out);
-                }
-            }
-            _ => {}
         }
     }
 
     /// Does whatever the last event and the time allow.
     pub fn advance(&mut self, now: Millis, peer: &mut Peer) -> Result<(), Stop> {
         self.follow_pause(peer);
-        let Some(Attempt { manifest, inputs, fetch, stage }) = &mut self.attempt else { return Ok(()) };
-        if let Stage::Fetched(chunks) = stage {
-            let chunks = std::mem::take(chunks);
-            if let Some(ending) = manifest.ending {
-                let (study, scaling) = (self.study.clone(), manifest.statistics.scaling.clone());
-                let file = Model { study, parameters: join_chunks(&chunks), scaling }.to_safetensors();
-                file.into_iter().for_each(|file| peer.out.host(Output::Model(file.into())));
-                return Err(Stop::Ended(ending));
-            }
-            *stage = match once_only(&self.study, manifest, peer.node, &self.fingerprint) {
-                Some(account) => {
-                    peer.ask_ledger(Debit::Unspent(*inputs), account, None);
-                    Stage::Asking(chunks)
-                }
-                None => Stage::Allowed(chunks),
-            };
-        }
-        fetch.iter_mut().for_each(|fetch| fetch.wake(now, &mut peer.out));
-        match stage {
-            Stage::Allowed(chunks) if !self.training && !self.sitting_out => {
-                let (manifest, chunks) = (Box::new(manifest.clone()), std::mem::take(chunks));
-                peer.out.host(Output::Work(Job::Train { manifest, chunks }));
-                (self.training, *stage) = (true, Stage::Training);
-            }
-            Stage::Seated(seat) => seat.advance(now, &peer.mesh, &mut self.traffic, &mut peer.out),
-            _ => {}
+        self.work(now, peer)?;
+        self.fetch().into_iter().for_each(|fetch| fetch.wake(now, &mut peer.out));
+        if let Some(Attempt { stage: Stage::Seated(seat), .. }) = &mut self.attempt {
+            seat.advance(now, &peer.mesh, &mut peer.traffic, &mut peer.out);
         }
         Ok(())
     }
@@ -372,18 +350,36 @@ impl Rounds {
 
     pub fn wake_at(&self) -> Option<Millis> {
         let Attempt { fetch, stage, .. } = self.attempt.as_ref()?;
-        let seat = if let Stage::Seated(seat) = stage { seat.wake_at() } else { None };
-        seat.into_iter().chain(fetch.as_ref().and_then(Fetch::wake_at)).min()
+        let own = match stage {
+            Stage::Seated(seat) => seat.wake_at(),
+            Stage::Calling { until, .. } => *until,
+            _ => None,
+        };
+        own.into_iter().chain(fetch.as_ref().and_then(Fetch::wake_at)).min()
     }
 
     /// The state and its words, given how many have joined and how many are needed.
     pub fn state(&self, lobby: Option<(u32, Option<u32>)>) -> (State, String) {
+        let trains = self.study.graph().has_model();
         let (state, words) = match (self.stage(), lobby) {
             _ if self.ending().is_some() => (State::Waiting, "Fetching the final model…"),
             _ if self.sitting_out => (State::Waiting, "Paused. The others go on without this device."),
-            (Some(Stage::Fetching), _) => (State::Training, "Fetching the latest model…"),
-            (Some(Stage::Fetched(_) | Stage::Asking(_) | Stage::Allowed(_) | Stage::Training), _) => {
-                (State::Training, "Training on this device…")
+            (Some(Stage::Fetching), _) if trains => (State::Training, "Fetching the latest model…"),
+            (Some(Stage::Fetching), _) => (State::Training, "Fetching the task's inputs…"),
+            (Some(Stage::Calling { until: None, .. }), _) => {
+                (State::Waiting, "Waiting for a vector to submit…")
+            }
+            (
+                Some(
+                    Stage::Asking
+                    | Stage::Allowed
+                    | Stage::Given(..)
+                    | Stage::Working
+                    | Stage::Calling { .. },
+                ),
+                _,
+            ) => {
+                (State::Training, if trains { "Training on this device…" } else { "Working on this device…" })
             }
             (Some(Stage::Seated(_)), _) => (State::Sharing, "Exchanging masked shares with your group…"),
             (_, Some((joined, Some(needed)))) if joined < needed => {
@@ -398,24 +394,12 @@ impl Rounds {
                     format!("Waiting for the organiser to start. {joined} joined so far."),
                 );
             }
-            (Some(Stage::CheckedIn(_)), _) => (State::Waiting, "Trained. Waiting for the others…"),
+            (Some(Stage::CheckedIn(_)), _) if trains => (State::Waiting, "Trained. Waiting for the others…"),
+            (Some(Stage::CheckedIn(_) | Stage::Free), _) => (State::Waiting, "Done. Waiting for the others…"),
             (None | Some(Stage::Over), _) => (State::Waiting, "Waiting for the next round…"),
         };
         (state, words.to_owned())
     }
-}
-
-/// The ledger's account for a value that is dealt only once, because two sums over nearly the same set would
-/// reveal it. The statistics are the same in every run with that schema. Another node needs consent anew.
-fn once_only(study: &Study, manifest: &Manifest, node: PeerKey, data: &Digest) -> Option<Digest> {
-    let value = match manifest.task {
-        Task::Train => return None,
-        Task::Statistics => {
-            crate::wire::to_bytes(&(node, data, serde_json::json!(study.keys().data).to_string()))
-        }
-        Task::Report => crate::wire::to_bytes(&(node, data, study.hash(), &manifest.chunks)),
-    };
-    Some(blake3::derive_key("tabswarm 1 dealt once", &value))
 }
 
 fn deal(seat: &Seat, out: &mut Out) {

@@ -147,8 +147,9 @@ impl Seat {
         }
         let holders =
             self.plan.holders().iter().map(|holder| Some(holder.peer()).filter(|it| !self.gone.contains(it)));
+        let direct = self.plan.roster[usize::from(header.value.dealer)].value.mesh;
         self.dealer =
-            Some(Dealer::new(header, holders.zip(sealed).map(|(holder, sealed)| holder.zip(sealed))));
+            Some(Dealer::new(header, direct, holders.zip(sealed).map(|(holder, sealed)| holder.zip(sealed))));
     }
 
     /// Does whatever the links and the time now allow.

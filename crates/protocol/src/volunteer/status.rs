@@ -76,6 +76,8 @@ pub struct Status {
     pub oddities: Vec<String>,
     /// Whether the volunteer has asked to sit out. A round that it is in is finished first.
     pub paused: bool,
+    /// The run, or 0 before one is offered.
+    pub run: u32,
     /// The round under way, or 0 before the first.
     pub round: u32,
     /// How many sums this volunteer's updates were counted in.

@@ -3,6 +3,9 @@
 //! The data, the update and the opened shares live here and nowhere else. Only sealed or summed bytes go
 //! back to the state machine, so nothing that the network side holds can give them away.
 
+mod calls;
+mod dispatch;
+mod summary;
 mod training;
 mod vault;
 
@@ -12,25 +15,27 @@ use secagg::{Deal, Encoded, Scheme};
 use serde::{Deserialize, Serialize};
 
 use self::{
+    calls::Asked,
     training::{Site, Update, Watch},
     vault::Vault,
 };
 use crate::{
     Digest, Millis, Model, Secrets, Study,
     identity::Statement,
-    manifest::{self, Manifest, Score},
+    manifest::{Manifest, Score},
     plan::{DealHeader, Plan},
     seal::{OpeningKey, SealKey},
     statistics::Statistics,
+    tasks::{Call, Code, Reply, Tasks},
 };
 
 /// Work for a [`Worker`], which must do its jobs one at a time, in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant explains its fields")]
 pub enum Job {
-    /// Takes the study's text, and the volunteer's file. A helper has no file.
+    /// Takes the study's text, and the volunteer's file. A helper has none, and nor has a caller.
     Load { study: String, file: Option<Bytes> },
-    /// Forgets the last round, does the manifest's task with the model in `chunks`, and makes a new key.
+    /// Forgets the last round, does the manifest's task with the inputs in `chunks`, and makes a new key.
     Train { manifest: Box<Manifest>, chunks: Vec<Bytes> },
     /// From the host, at any time: sets the model of this safetensors file beside one that is trained here
     /// alone for at most `time`.
@@ -47,6 +52,12 @@ pub enum Job {
     Sum { dealers: Vec<u16>, fetch: bool },
     /// Multiplies the sum by a challenge.
     Products { challenge: Digest },
+    /// Does the manifest's task on one scattered part, whose inputs are in `values`.
+    Part { manifest: Box<Manifest>, chunks: Vec<Bytes>, part: u32, values: Bytes },
+    /// Carries on from a [`Done::Call`] with its reply.
+    Answer { inputs: Digest, reply: Box<Reply> },
+    /// For a helper, which deals nothing: makes a new key for the manifest with this hash.
+    Hold { inputs: Digest },
 }
 
 /// What a job gave.
@@ -55,8 +66,8 @@ pub enum Job {
 pub enum Done {
     /// What the file holds, or why it cannot be read. This is for the volunteer's eyes only.
     Loaded(Result<DataSummary, String>),
-    /// Training is over. `failed`, and any new `oddities` of the data, are for the volunteer's eyes only.
-    Trained { inputs: Digest, seal_key: SealKey, failed: bool, oddities: Option<Vec<String>> },
+    /// Training is over. A `problem`, and any new `oddities` of the data, are for the volunteer's eyes only.
+    Trained { inputs: Digest, seal_key: SealKey, problem: Option<String>, oddities: Option<Vec<String>> },
     /// For the host: the comparison, unless no rows are held out.
     Compared(Option<Comparison>),
     /// A step of the plan with this hash.
@@ -65,6 +76,10 @@ pub enum Done {
     Nothing,
     /// The worker cannot go on.
     Broken(String),
+    /// The task's body is the host's own code. The job goes on with [`Job::Answer`].
+    Call { inputs: Digest, call: Box<Call> },
+    /// The outputs for a part, or a code for the node and words for the volunteer.
+    Part { inputs: Digest, part: u32, outputs: Result<Bytes, (Code, String)> },
 }
 
 /// What a job of a cohort gave.
@@ -119,7 +134,11 @@ pub struct Worker {
     study: Option<Study>,
     /// The statistics that the data was last held against.
     checked: Option<Statistics>,
+    tasks: Tasks,
+    rows: Option<Dataset>,
+    /// There is one if the study trains a model on those rows.
     site: Option<Site>,
+    asked: Option<Asked>,
     update: Option<Update>,
     key: Option<OpeningKey>,
     vault: Option<Vault>,
@@ -137,7 +156,10 @@ impl Worker {
             progress: Box::new(|_| ()),
             checked: None,
             study: None,
+            tasks: Tasks::default(),
+            rows: None,
             site: None,
+            asked: None,
             update: None,
             key: None,
             vault: None,
@@ -150,6 +172,11 @@ impl Worker {
         Self { dealing, ..self }
     }
 
+    /// Runs these tasks too, beside the built-in ones.
+    pub fn with_tasks(self, tasks: Tasks) -> Self {
+        Self { tasks, ..self }
+    }
+
     /// Calls `progress` often during a long job, with the share that is done.
     pub fn telling(self, progress: impl FnMut(f32) + Send + 'static) -> Self {
         Self { progress: Box::new(progress), ..self }
@@ -157,15 +184,29 @@ impl Worker {
 
     /// Does one job. The clock tells training when its time is up.
     pub fn run(&mut self, job: Job, clock: &mut dyn FnMut() -> Millis) -> Done {
+        let misfit = || Done::Broken("the node sent inputs that do not fit the study".to_owned());
         let result = match job {
             Job::Load { study, file: Some(file) } => {
                 return self.load(&study, |schema, progress| schema.load(&file, Labels::Required, progress));
             }
             Job::Load { study, file: None } => {
-                self.study = Study::parse(&study).ok();
+                (self.study, self.rows, self.site) = (Study::parse(&study).ok(), None, None);
                 return Done::Loaded(Ok(DataSummary::default()));
             }
-            Job::Train { manifest, chunks } => return self.train(&manifest, &chunks, clock),
+            Job::Train { manifest, chunks } => {
+                return self.start(*manifest, &chunks, None, clock).unwrap_or_else(misfit);
+            }
+            Job::Part { manifest, chunks, part, values } => {
+                return self.start(*manifest, &chunks, Some((part, values)), clock).unwrap_or_else(misfit);
+            }
+            Job::Answer { inputs, reply } => {
+                let asked = self.asked.take().filter(|asked| asked.manifest.digest() == inputs);
+                return asked.and_then(|asked| self.finish(asked, *reply)).unwrap_or_else(misfit);
+            }
+            Job::Hold { inputs } => {
+                self.vault = None;
+                return self.trained(inputs, None, None);
+            }
             Job::Compare { model, time } => {
                 let watch = Watch { clock, progress: &mut self.progress };
                 let both = self.site.as_mut().zip(Model::from_safetensors(&model).ok());
@@ -197,26 +238,23 @@ impl Worker {
         study: &str,
         read: impl FnOnce(&Schema, &mut dyn FnMut(f32)) -> Result<(Dataset, Reading), data::Error>,
     ) -> Done {
-        (self.site, self.checked) = (None, None);
+        (self.rows, self.site, self.checked) = (None, None, None);
         Done::Loaded(Study::parse(study).map_err(|error| error.to_string()).and_then(|study| {
-            let (data, reading) =
-                read(&study.keys().data, &mut self.progress).map_err(|error| error.to_string())?;
-            let site = self.site.insert(Site::new(&study, &data));
-            self.study = Some(study);
-            Ok(site.summary(reading))
+            let schema = study
+                .schema()
+                .ok_or("this study takes no file, because its volunteers' own code gives the numbers")?;
+            let (data, reading) = read(schema, &mut self.progress).map_err(|error| error.to_string())?;
+            self.site = Site::new(&study, &data);
+            let summary = summary::of(&data, self.site.as_ref().map_or(0, Site::held_out), reading);
+            (self.study, self.rows) = (Some(study), Some(data));
+            Ok(summary)
         }))
     }
 
-    fn train(&mut self, manifest: &Manifest, chunks: &[Bytes], clock: &mut dyn FnMut() -> Millis) -> Done {
-        self.vault = None;
-        let (model, watch) = (manifest::join_chunks(chunks), Watch { clock, progress: &mut self.progress });
-        self.update = self.site.as_mut().map(|site| site.run(manifest, &model, watch, &mut self.secrets));
-        let known = self.checked.replace(manifest.statistics.clone()).as_ref() == Some(&manifest.statistics);
-        let oddities = self.site.as_ref().filter(|_| !known).map(|site| site.oddities(&manifest.statistics));
+    fn trained(&mut self, inputs: Digest, problem: Option<String>, oddities: Option<Vec<String>>) -> Done {
         let (key, seal_key) = OpeningKey::generate(&mut self.secrets);
         self.key = Some(key);
-        let failed = self.update.as_ref().is_some_and(Update::failed);
-        Done::Trained { inputs: manifest.digest(), seal_key, failed, oddities }
+        Done::Trained { inputs, seal_key, problem, oddities }
     }
 
     fn enter(&mut self, plan: Plan, holder: Option<usize>) -> Result<(), secagg::Error> {

@@ -1,12 +1,12 @@
 //! From a volunteer's rows to what it deals.
 
-use data::{Dataset, Reading, Scaling};
-use learn::{Optimiser, Report, Trainer};
+use data::{Dataset, Scaling};
+use learn::{Architecture, Optimiser, Report, Trainer};
 use secagg::{Encoded, Scheme};
 
-use super::{Comparison, DataSummary};
+use super::Comparison;
 use crate::{
-    Digest, Millis, Model, Secrets, Study,
+    Millis, Model, Secrets, Study,
     examples::Rows,
     manifest::{Manifest, Score, Task},
     statistics::Statistics,
@@ -17,7 +17,7 @@ use crate::{
 /// One volunteer's examples, and the buffers to train on them.
 pub struct Site {
     study: Study,
-    whole: Dataset,
+    architecture: Architecture,
     training: Dataset,
     held_out: Dataset,
     trainer: Trainer,
@@ -26,7 +26,9 @@ pub struct Site {
 /// What a task gave, ready to deal.
 pub enum Update {
     /// The change to the model or the final report, and the numbers that go with it.
-    Weighted { values: Vec<f32>, tally: Tally, level: Level },
+    Weighted { values: Vec<f32>, tally: Tally, level: Level, extras: Vec<u32> },
+    /// The same for a sum that is never weighted or scaled.
+    Plain { values: Vec<f64>, tally: Tally, level: Level, extras: Vec<u32> },
     /// The statistics.
     Scalars(Vec<u32>),
 }
@@ -38,52 +40,18 @@ pub struct Watch<'a> {
 }
 
 impl Site {
-    pub fn new(study: &Study, data: &Dataset) -> Self {
-        let keys = study.keys();
+    /// There is none unless the study trains a model.
+    pub fn new(study: &Study, data: &Dataset) -> Option<Self> {
+        let (keys, architecture) = (study.keys(), study.architecture()?.clone());
         // Under noise no metric leaves the device, so no example is kept back to measure one.
         let (training, held_out) =
             data.hold_out(if study.budget().is_some() { 0.0 } else { keys.train.holdout });
-        Self {
-            study: study.clone(),
-            whole: data.clone(),
-            training,
-            held_out,
-            trainer: Trainer::new(study.architecture(), keys.train.batch),
-        }
+        let trainer = Trainer::new(&architecture, keys.train.batch);
+        Some(Self { study: study.clone(), architecture, training, held_out, trainer })
     }
 
-    pub fn summary(&self, reading: Reading) -> DataSummary {
-        let counts = self.training.class_counts().into_iter().zip(self.held_out.class_counts());
-        let name = |class| self.study.keys().data.class_name(class);
-        let classes = counts.enumerate().map(|(class, (some, more))| (name(class), some + more)).collect();
-        let fingerprint = self.fingerprint();
-        DataSummary {
-            training: self.training.len(),
-            held_out: self.held_out.len(),
-            classes,
-            reading,
-            fingerprint,
-        }
-    }
-
-    /// Hashes the rows as they were read, in any order and however they are split.
-    fn fingerprint(&self) -> Digest {
-        let mut features = vec![0.0; self.study.keys().data.input_shape().iter().product()];
-        let mut bytes = Vec::new();
-        let row_hash = |row| {
-            self.whole.features(row, &mut features);
-            let label = [self.whole.label(row) as f32, self.whole.target(row)];
-            bytes.clear();
-            bytes.extend(label.iter().chain(&features).flat_map(|value| value.to_le_bytes()));
-            u128::from_le_bytes(blake3::hash(&bytes).as_bytes().as_chunks().0[0])
-        };
-        let rows = (0..self.whole.len()).map(row_hash).fold(0, u128::wrapping_add);
-        blake3::derive_key("tabswarm 1 data", &rows.to_le_bytes())
-    }
-
-    /// What looks odd in these rows beside everybody's.
-    pub fn oddities(&self, statistics: &Statistics) -> Vec<String> {
-        self.whole.oddities(&statistics.scaling)
+    pub fn held_out(&self) -> usize {
+        self.held_out.len()
     }
 
     pub fn run(&mut self, manifest: &Manifest, model: &[f32], watch: Watch, secrets: &mut Secrets) -> Update {
@@ -103,10 +71,12 @@ impl Site {
         let mut values = if manifest.task == Task::Report {
             let report = self.trainer.report(model, &Rows(&self.held_out));
             report.iter().flat_map(Report::values).map(|&share| share as f32).collect()
+        } else if manifest.task == Task::Evaluate {
+            Vec::new()
         } else {
             let mut trained = model.to_vec();
             self.train(&mut trained, self.study.optimiser(manifest.round), deadline, watch, secrets);
-            self.study.architecture().update(model, &trained)
+            self.architecture.update(model, &trained)
         };
 
         // Staying silent instead would let a crafted model ask this one tab a question about its data.
@@ -114,7 +84,7 @@ impl Site {
             values.fill(0.0);
             tally = Tally { failed: 1.0, ..Tally::default() };
         }
-        Update::Weighted { values, tally, level: self.study.level() }
+        Update::Weighted { values, tally, level: self.study.level(), extras: Vec::new() }
     }
 
     fn scale(&mut self, scaling: &Scaling) {
@@ -156,7 +126,7 @@ impl Site {
         watch: Watch,
         secrets: &mut Secrets,
     ) -> Option<Comparison> {
-        let (architecture, rounds) = (self.study.architecture().clone(), self.study.keys().train.rounds);
+        let (architecture, rounds) = (self.architecture.clone(), self.study.keys().train.rounds);
         if self.held_out.is_empty() || shared.study.hash() != self.study.hash() {
             return None;
         }
@@ -196,10 +166,13 @@ impl Update {
     pub fn encode(self, scheme: &Scheme) -> Result<(Encoded, Vec<u32>), secagg::Error> {
         match self {
             Self::Scalars(scalars) => Ok((scheme.encode(&[], 1.0)?, scalars)),
-            Self::Weighted { values, tally, level } => {
+            Self::Plain { values, tally, level, extras } => {
+                Ok((scheme.encode_plain(&values)?, [tally.to_scalars(level), extras].concat()))
+            }
+            Self::Weighted { values, tally, level, extras } => {
                 let encoded = scheme.encode(&values, tally.weight)?;
                 let tally = Tally { clipped: encoded.clipped.into(), ..tally };
-                Ok((encoded, tally.to_scalars(level)))
+                Ok((encoded, [tally.to_scalars(level), extras].concat()))
             }
         }
     }

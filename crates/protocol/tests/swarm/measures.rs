@@ -46,7 +46,7 @@ fn table(seed: u64, rows: usize, regression: bool) -> Vec<u8> {
 }
 
 fn swarm(study: Study, sizes: &[usize], attack: Option<Attack>) -> Swarm {
-    let regression = study.keys().data.is_regression();
+    let regression = study.schema().unwrap().is_regression();
     let mut swarm = Swarm::empty(study, Setup::new(1, sizes.len()));
     for (site, &rows) in sizes.iter().enumerate() {
         let attack = attack.filter(|_| site == 0);
@@ -61,7 +61,7 @@ fn statistics(swarm: &Swarm) -> Statistics {
 
 /// Each column's centre and scale, in its own unit.
 fn scales(swarm: &Swarm) -> [(f64, f64); 2] {
-    let features = statistics(swarm).scaling.features(&swarm.study().keys().data);
+    let features = statistics(swarm).scaling.features(swarm.study().schema().unwrap());
     let numbers: Vec<_> = features.iter().filter(|feature| feature.indicates.is_none()).collect();
     [(0, 1e-9), (1, 1e12)].map(|(at, unit)| (numbers[at].centre / unit, numbers[at].scale / unit))
 }
@@ -114,7 +114,7 @@ fn a_failed_sum_is_not_tried_again_and_the_run_goes_on() {
         vec![packet]
     });
     swarm.complete();
-    assert_eq!(statistics(&swarm), Statistics::coarse(&swarm.study().keys().data));
+    assert_eq!(statistics(&swarm), Statistics::coarse(swarm.study().schema().unwrap()));
     assert_eq!(tasks.borrow().iter().filter(|&&task| task == Task::Statistics).count(), 1);
 }
 
@@ -178,9 +178,8 @@ fn a_regression_reports_and_predicts_in_the_labels_unit() {
     assert!(rmse < 8.0, "{rmse}, for labels whose deviation is 82");
 
     let model =
-        Model::from_safetensors(&swarm.checkpoint().to_model(swarm.study()).to_safetensors().unwrap())
-            .unwrap();
-    let (row, _) = model.study.keys().data.read_row(&[("tiny", "3e-9"), ("huge", "2e12")]).unwrap();
+        Model::from_safetensors(&swarm.checkpoint().model_file(swarm.study()).unwrap().unwrap()).unwrap();
+    let (row, _) = model.study.schema().unwrap().read_row(&[("tiny", "3e-9"), ("huge", "2e12")]).unwrap();
     let mut predictions = Vec::new();
     model.predict(&row, |_, prediction| predictions.push(prediction));
     assert!(

@@ -59,7 +59,10 @@ pub fn file(seed: u64, rows: usize) -> Vec<u8> {
 
 /// A good network, and an organiser with a test file.
 pub fn tested(seed: u64, tabs: usize) -> Setup {
-    Setup { test: Some(study(&[]).keys().data.read(&file(u64::MAX, 400)).unwrap()), ..Setup::new(seed, tabs) }
+    Setup {
+        test: Some(study(&[]).schema().unwrap().read(&file(u64::MAX, 400)).unwrap()),
+        ..Setup::new(seed, tabs)
+    }
 }
 
 /// A file of the study's images.

@@ -15,7 +15,7 @@ use self::{deal::Delivery, release::Release, verify::Verification};
 use super::{
     Out,
     jobs::{Context, Done},
-    report::{Failure, Fault},
+    report::{Failure, Fault, Phases},
 };
 use crate::{
     Body, Digest, Identity, Message, Millis, PeerKey, Secrets, Signed, Study,
@@ -47,6 +47,11 @@ enum Phase {
 
 pub struct Cohort {
     pub plan: Plan,
+    /// The round of the manifest that its members worked from.
+    pub round: u32,
+    /// Where its time has gone, up to `timed_to`.
+    pub phases: Phases,
+    timed_to: Millis,
     context: Context,
     least_dealers: usize,
     secrets: Secrets,
@@ -107,6 +112,9 @@ impl Cohort {
             faults: BTreeMap::new(),
             guilty: Vec::new(),
             result: None,
+            round: manifest.round,
+            phases: Phases::default(),
+            timed_to: now,
             plan,
         };
         let signed = identity.sign(cohort.plan.clone());
@@ -211,6 +219,7 @@ impl Cohort {
 
     /// Takes the result of this cohort's job.
     pub fn worked(&mut self, now: Millis, done: Done, out: &mut Out) {
+        self.keep_time(now);
         let next = match (self.phase, done) {
             (Phase::Deciding, Done::Decided { verdicts, agreement, .. }) => {
                 self.propose(now, verdicts, agreement, out)
@@ -224,8 +233,19 @@ impl Cohort {
         next.unwrap_or_else(|failure| self.finish(Err(failure), out));
     }
 
+    fn keep_time(&mut self, now: Millis) {
+        let spent = now - std::mem::replace(&mut self.timed_to, now);
+        match self.phase {
+            Phase::Dealing | Phase::Delivering => self.phases.sharing += spent,
+            Phase::Answering | Phase::Deciding => self.phases.verifying += spent,
+            Phase::Over => {}
+            _ => self.phases.releasing += spent,
+        }
+    }
+
     /// Ends each phase whose answers are in or whose time is up.
     pub fn advance(&mut self, now: Millis, out: &mut Out) {
+        self.keep_time(now);
         while let Some(deadline) = self.deadline {
             if deadline <= now {
                 self.awaited.clone().into_iter().for_each(|member| self.lose(member, Fault::Silent, out));
@@ -250,8 +270,10 @@ impl Cohort {
 
     fn finish(&mut self, result: Result<(Vec<PeerKey>, Total), Failure>, out: &mut Out) {
         for member in self.plan.roster.iter().chain(&self.plan.helper).map(Signed::peer) {
-            let counted = result.as_ref().is_ok_and(|(dealers, _)| dealers.contains(&member));
-            self.tell(member, Step::Over { counted }, out);
+            // Those who were counted hear of it once the sum is on disk.
+            if !result.as_ref().is_ok_and(|(dealers, _)| dealers.contains(&member)) {
+                self.tell(member, Step::Over { counted: false }, out);
+            }
         }
         (self.phase, self.deadline, self.result) = (Phase::Over, None, Some(result));
         (self.awaited, self.release) = Default::default();
