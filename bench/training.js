@@ -87,7 +87,7 @@ try {
   for (const model of MODELS) {
     const context = await browser.newContext();
     const rows = await race(model, {
-      tabswarm: await tabswarm(context, origin, model),
+      tabswarm: await tabswarm(context, model),
       "tfjs wasm": await tensorflow(context, origin, model, "wasm"),
       "tfjs cpu": await tensorflow(context, origin, model, "cpu"),
     });

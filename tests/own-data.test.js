@@ -28,12 +28,6 @@ const choose = (tab, name, content) =>
 const cells = (tab, table) =>
   tab.page.locator(`${table} tr`).evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
 
-/** Presses a button that opens the browser's picker, and picks these. */
-async function pick(tab, button, files) {
-  const [picker] = await Promise.all([tab.page.waitForEvent("filechooser"), tab.press(button)]);
-  await picker.setFiles(files);
-}
-
 scenario("three tabs bring their own tables, and each can download, compare and try the model", async (world) => {
   const init = await world.run("init", world.write("sample.csv", patients(1, 300)), "--label", "outcome");
   assert.equal(init.status, 0);
@@ -132,7 +126,7 @@ scenario("photos come from a zip, a folder or class by class, and a turned photo
   for (const tab of tabs) await tab.reaches("needs-data");
 
   await choose(zipper, "album.zip", zipSync(files));
-  await pick(lister, "Choose a folder", path.join(world.folder, "album"));
+  await lister.pick("Choose a folder", path.join(world.folder, "album"));
   for (const tab of [zipper, lister]) {
     await tab.shows(/30 photos read · 1 left out/);
     await tab.shows(/0\/broken\.jpg`: it cannot be read/);
@@ -140,7 +134,7 @@ scenario("photos come from a zip, a folder or class by class, and a turned photo
   await adder.press("Add photos class by class");
   for (const stripe of [0, 1, 2]) {
     const names = [0, 1].map((copy) => path.join(world.folder, `album/${stripe}/${copy}.jpg`));
-    await pick(adder, `Add photos: ${stripe}`, names);
+    await adder.pick(`Add photos: ${stripe}`, names);
   }
   await adder.press("Use 6 photos");
   await adder.shows(/6 photos read/);
@@ -151,7 +145,27 @@ scenario("photos come from a zip, a folder or class by class, and a turned photo
   await zipper.reaches("finished");
   for (const stripe of [0, 1, 2]) {
     const buffer = await photo(zipper, stripe, true);
-    await pick(zipper, "Try a photo", { name: "turned.jpg", mimeType: "image/jpeg", buffer });
+    await zipper.pick("Try a photo", { name: "turned.jpg", mimeType: "image/jpeg", buffer });
     await zipper.shows(new RegExp(`The model says: ${stripe}`));
+  }
+});
+
+scenario("a picked or dropped folder of many batches is read whole, and comes back if it was kept", async (world) => {
+  const node = await world.serveStripes(3);
+  const [picker, dropper] = await world.openMany(node.url, 2);
+  for (const stripe of [0, 1, 2]) {
+    mkdirSync(path.join(world.folder, `album/${stripe}`), { recursive: true });
+    const content = await photo(picker, stripe);
+    for (let copy = 0; copy < 40; copy++) world.write(`album/${stripe}/${copy}.jpg`, content);
+  }
+  for (const [tab, way] of [[picker, "pickFolder"], [dropper, "dropFolder"]]) {
+    await tab.reaches("needs-data");
+    await tab.page.getByLabel("Keep my data on this device").check();
+    await tab[way](path.join(world.folder, "album"));
+    await tab.shows(/120 photos read · 0 left out/);
+    await tab.shows(/album is kept/);
+    await tab.page.reload();
+    await tab.shows(/120 photos read · 0 left out/);
+    assert.deepEqual(tab.errors, []);
   }
 });

@@ -37,9 +37,7 @@ async function predictInWorker([models, photo]) {
   worker.postMessage(await WebAssembly.compileStreaming(fetch("/pkg/tabswarm_web_bg.wasm")));
   const answers = [];
   for (const model of models) {
-    // `Job::Compare` in postcard, for a model of under 16 KiB.
-    await ask([Uint8Array.from([2, (model.length & 127) | 128, model.length >> 7, ...model, 0])]);
-    const { classes } = await ask({ example: new Blob([Uint8Array.from(photo)]) });
+    const { classes } = await ask({ model: Uint8Array.from(model), example: new Blob([Uint8Array.from(photo)]) });
     answers.push(classes.sort().map(([, probability]) => probability));
   }
   return answers;

@@ -1,13 +1,12 @@
 // The ways to bring data: the file chooser, a drop, a folder, and photos class by class.
 
 import { counted, find, grouped, html, show, write } from "./dom.js";
+import { listDropped, listPicked, pickFolder } from "./folders.js";
 
 /** @import { Photo, Source, Study } from "./pkg/tabswarm_web.js" */
 /** @typedef {{ name: string, source: Source }} Chosen */
 
 const TABLES = ".csv,.tsv,.tab,.txt,.data,.xlsx";
-/** The listing of a folder stops once it is past this, which the worker then refuses. */
-const MOST_FILES = 500_000;
 
 const input = find("file", HTMLInputElement);
 /** @type {Study | undefined} */
@@ -26,7 +25,7 @@ export function onChosen(listener) {
 
 /** @param {Study} offered */
 export function showStudy(offered) {
-  if (offered.id === study?.id) return;
+  if (offered.schema === study?.schema) return;
   study = offered;
   input.accept = study.kind === "images" ? ".zip,.npz" : TABLES;
   show("photo-ways", study.kind === "images");
@@ -73,38 +72,42 @@ function showAdded() {
 }
 
 /**
- * Adds every file under a dropped entry to `found`. Only names are read here.
- * @param {FileSystemEntry} entry
- * @param {Photo[]} found
+ * Uses the files that `list` finds. A folder that cannot be listed goes on as `otherwise`, which the worker then says it
+ * cannot read.
+ * @param {string} name
+ * @param {(found: Photo[]) => Promise<unknown>} list
+ * @param {Source} otherwise
  */
-async function list(entry, found) {
-  if (found.length > MOST_FILES || entry.name.startsWith(".")) return;
-  if (entry.isFile) {
-    const file = await new Promise((done, fail) => /** @type {FileSystemFileEntry} */ (entry).file(done, fail));
-    found.push({ path: entry.fullPath.slice(1), file });
-    return;
-  }
-  const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader();
-  while (found.length <= MOST_FILES) {
-    /** @type {FileSystemEntry[]} */
-    const batch = await new Promise((done, fail) => reader.readEntries(done, fail));
-    if (!batch.length) return;
-    await Promise.all(batch.map((inner) => list(inner, found)));
-  }
+async function useListed(name, list, otherwise) {
+  /** @type {Photo[]} */
+  const found = [];
+  const counting = setInterval(() => write("listing", `${counted(found.length, "file")} found so far…`), 200);
+  const source = await list(found).then(() => found, () => otherwise);
+  clearInterval(counting);
+  write("listing", "");
+  use({ name, source });
 }
 
 /** @param {DataTransfer} transfer */
-async function dropped({ files: [file], items }) {
+function dropped({ files: [file], items }) {
   const folders = [...items].flatMap((item) => item.webkitGetAsEntry() ?? []).filter((entry) => entry.isDirectory);
   if (study?.kind === "images" && folders.length) {
-    /** @type {Photo[]} */
-    const found = [];
     const name = folders.length === 1 ? folders[0].name : `${grouped(folders.length)} folders`;
-    // A folder that cannot be listed goes on as a file, which the worker then says it cannot read.
-    const source = await Promise.all(folders.map((folder) => list(folder, found))).then(() => found, () => file);
-    use({ name, source });
+    useListed(name, (found) => Promise.all(folders.map((folder) => listDropped(folder, found))), file);
   } else if (file) {
     use({ name: file.name, source: file });
+  }
+}
+
+async function chooseFolder() {
+  const folder = await pickFolder();
+  if (folder === "lacking") {
+    pick({ webkitdirectory: "" }, (files) => {
+      const source = files.map((file) => ({ path: file.webkitRelativePath, file }));
+      use({ name: source[0].path.split("/")[0], source });
+    });
+  } else if (folder) {
+    await useListed(folder.name, (found) => listPicked(folder, found), []);
   }
 }
 
@@ -114,11 +117,7 @@ input.onchange = () => {
   // Choosing the same file again, once it is mended, must count as a change.
   input.value = "";
 };
-find("folder", HTMLButtonElement).onclick = () =>
-  pick({ webkitdirectory: "" }, (files) => {
-    const source = files.map((file) => ({ path: file.webkitRelativePath, file }));
-    use({ name: source[0].path.split("/")[0], source });
-  });
+find("folder", HTMLButtonElement).onclick = chooseFolder;
 find("by-class", HTMLButtonElement).onclick = () => {
   const open = find("album", HTMLElement).hidden;
   find("by-class", Element).setAttribute("aria-expanded", String(open));

@@ -3,12 +3,14 @@
 import { find, show, write } from "./dom.js";
 
 /** @import { Chosen } from "./choosing.js" */
-/** @import { Progress, Study } from "./pkg/tabswarm_web.js" */
+/** @import { Photo, Progress, Study } from "./pkg/tabswarm_web.js" */
 
 const DATABASE = "tabswarm-data";
 const STORE = "kept";
 /** Of the database, and of each record. */
 const VERSION = 1;
+/** The photos in one record. The browser looks at each file as it is stored, on the page's thread. */
+const BATCH = 50;
 
 const box = find("keep", HTMLInputElement);
 /** @type {Study | undefined} */
@@ -26,18 +28,21 @@ export function showProgress({ key }) {
 }
 
 /**
- * Brings back what was kept for this study.
+ * Brings back what was kept for studies of this schema.
  * @param {Study} offered
  * @param {(chosen: Chosen, resume: boolean) => void} restore
  */
 export function showStudy(offered, restore) {
+  // The client has let go of data that was chosen for another schema.
+  if (offered.schema !== study?.schema) chosen = undefined;
   study = offered;
   // The node's public slice comes back by itself.
-  show("keeping", !study.public);
-  if (study.public || chosen) return;
+  const wanted = !study.public && !study.foreign;
+  show("keeping", wanted);
+  if (!wanted || chosen) return;
   change(async () => {
-    const record = await transact((store) => store.get(offered.id)).catch(() => undefined);
-    if (record?.version !== VERSION || chosen) return "";
+    const record = await read(offered.schema).catch(() => undefined);
+    if (!record || chosen || offered.schema !== study?.schema) return "";
     chosen = { name: record.name, source: record.source };
     box.checked = true;
     restore(chosen, record.tab === tab);
@@ -56,12 +61,41 @@ const keptWords = () => `${chosen?.name} is kept in this browser until you erase
 /** Makes the store agree with the checkbox. */
 async function follow() {
   if (!study) return "";
-  const { id } = study;
+  const { schema } = study;
   // If the new data does not fit, the old must not come back in its place.
-  await transact((store) => store.delete(id));
+  await transact((store) => store.delete(IDBKeyRange.bound([schema], [schema, Infinity])));
   if (!box.checked || !chosen) return "";
-  await transact((store) => store.put({ version: VERSION, tab, ...chosen }, id));
+  await keep(schema, chosen);
   return keptWords();
+}
+
+/**
+ * The record that names the batches is written last, so that half a list never comes back.
+ * @param {string} schema
+ * @param {Chosen} chosen
+ */
+async function keep(schema, { name, source }) {
+  const [file, photos] = Array.isArray(source) ? [undefined, source] : [source, []];
+  const batches = Math.ceil(photos.length / BATCH);
+  for (let batch = 0; batch < batches; batch++) {
+    await transact((store) => store.put(photos.slice(batch * BATCH, (batch + 1) * BATCH), [schema, batch]));
+  }
+  await transact((store) => store.put({ version: VERSION, tab, name, file, batches }, [schema]));
+}
+
+/**
+ * @param {string} schema
+ * @returns {Promise<Chosen & { tab: string } | undefined>}
+ */
+async function read(schema) {
+  const record = await transact((store) => store.get([schema]));
+  if (record?.version !== VERSION) return;
+  /** @type {Photo[]} */
+  const photos = [];
+  for (let batch = 0; batch < record.batches; batch++) {
+    photos.push(...(await transact((store) => store.get([schema, batch]))));
+  }
+  return { name: record.name, tab: record.tab, source: record.file ?? photos };
 }
 
 /** @param {() => Promise<string>} work Gives what to tell the volunteer. */

@@ -30,16 +30,27 @@ export function showStudy(offered) {
   write("name", study.name);
   write("description", study.description);
   write("contact", study.contact);
-  write("model", study.model);
-  write("parameters", grouped(study.parameters));
-  write("rounds", grouped(study.rounds));
+  const facts = [];
+  if (study.model) facts.push(["Model", study.model], ["Parameters", grouped(study.parameters)]);
+  else if (study.kind) facts.push(["Tasks", study.tasks.join(", ")]);
+  facts.push(["Rounds", grouped(study.rounds)]);
+  find("facts", Element).replaceChildren(...facts.map(([title, text]) => entry(title, text)));
   write("wanted", study.wanted);
   showMeasure(study);
   show("contact-line", study.contact);
   show("privacy", study.budget);
-  const terms = study.terms.map(({ title, text }) => html("div", {}, html("dt", {}, title), html("dd", {}, text)));
-  find("terms", Element).replaceChildren(...terms);
+  show("scores", study.model);
+  show("own", !study.foreign);
+  find("terms", Element).replaceChildren(...study.terms.map(({ title, text }) => entry(title, text)));
+  result.clear();
+  runPace.reset();
 }
+
+/**
+ * @param {string} title
+ * @param {string} text
+ */
+const entry = (title, text) => html("div", {}, html("dt", {}, title), html("dd", {}, text));
 
 /** @param {Progress} progress */
 export function showProgress(progress) {
@@ -61,7 +72,8 @@ export function showProgress(progress) {
   announced = (phase || state) + odd;
 
   showControls(progress);
-  for (const id of ["facts", "before", "during"]) show(id, study);
+  for (const id of ["facts", "before"]) show(id, study);
+  show("during", study && !study.foreign);
   if (!study) return;
   showRound(study, progress);
   showData(study, progress);
@@ -98,29 +110,31 @@ export function showComparison(comparison) {
  * @param {string} problem
  */
 export function showFailure(problem) {
-  const idle = { round: 0, counted: 0, links: [], oddities: [], paused: false };
+  const idle = { run: 0, round: 0, counted: 0, links: [], oddities: [], paused: false };
   const traffic = { direct: 0, via_tab: 0, relayed: 0 };
   showProgress({
     status: { state: "error", words: "Stopped.", problem, traffic, ...idle },
     key: "",
     joined: false,
+    staying: false,
   });
 }
 
 /** @param {Progress} progress */
-function showControls({ status: { state, paused }, joined }) {
+function showControls({ status: { state, paused }, joined, staying }) {
   const focused = document.activeElement;
   const over = state === "finished" || state === "error";
   const mayJoin = state === "ready" || state === "left";
   find("join", HTMLButtonElement).disabled = !mayJoin;
-  find("leave", HTMLButtonElement).disabled = !joined;
+  find("leave", HTMLButtonElement).disabled = !joined && !staying;
   find("file", HTMLInputElement).disabled = joined || over || state === "left" || !study;
   show("chooser", !joined && !over && state !== "left");
   show("join", !over);
   show("pause", joined);
   write("pause", paused ? "Resume" : "Pause");
-  show("leave", !over);
-  show("reload", state === "error");
+  show("leave", !over || staying);
+  show("staying", staying);
+  show("reload", state === "error" && !study?.foreign);
   show("agreement", mayJoin);
   // A control that is switched off would otherwise take the keyboard's place with it.
   if (focused?.matches(":disabled, [hidden], [hidden] *")) find("words", HTMLElement).focus({ preventScroll: true });
@@ -147,13 +161,14 @@ function showRound({ rounds }, { status, joined }) {
 function showData(study, { status: { state, data: read }, file }) {
   // While a file is being read, the summary is still that of the one before.
   const data = state === "loading" ? undefined : read;
-  const text = JSON.stringify([data, file, study.public]);
+  const text = JSON.stringify([data, file, study.public, study.model]);
   if (text === shownData) return;
   shownData = text;
   const source = file ?? "This tab’s slice of the node’s public data";
   const heldOut = data?.held_out ? `, and ${grouped(data.held_out)} to test with` : "";
   const nothing = study.public && !file ? "The node hands each tab a slice of public data." : "No file has been read.";
-  write("data-words", data ? `${source}: ${counted(data.training, "example")} to train on${heldOut}.` : nothing);
+  const use = study.model ? `${counted(data?.training ?? 0, "example")} to train on${heldOut}` : counted(data?.reading.rows ?? 0, "example");
+  write("data-words", data ? `${source}: ${use}.` : nothing);
   write("choose", file ? "Choose another file" : study.public ? "Choose your own file" : "Choose a file");
   find("classes", Element).replaceChildren(...classBars(data?.classes ?? []));
   show("classes", data?.classes.length);

@@ -9,6 +9,16 @@ import { showList } from "./reading.js";
 const form = find("trial", HTMLFormElement);
 /** @type {{ study: Study, data?: DataSummary } | undefined} */
 let run;
+/** The address of the model's file. */
+let href = "";
+
+/** Takes away what the run before left. */
+export function clear() {
+  URL.revokeObjectURL(href);
+  run = undefined;
+  for (const id of ["result", "comparison", "likeliest", "trial-problems"]) show(id, false);
+  write("verdict", "");
+}
 
 /**
  * @param {Uint8Array<ArrayBuffer>} file
@@ -17,7 +27,7 @@ let run;
  */
 export function showResult(file, study, data) {
   run = { study, data };
-  const href = URL.createObjectURL(new Blob([file], { type: "application/octet-stream" }));
+  href = URL.createObjectURL(new Blob([file], { type: "application/octet-stream" }));
   const link = /** @type {HTMLElement} */ (html("a", { href, download: "model.safetensors" }));
   find("download", HTMLButtonElement).onclick = () => link.click();
   write("model-words", `model.safetensors · ${grouped(Math.ceil(file.length / 1000))} kB · opens in PyTorch`);

@@ -1,27 +1,47 @@
-// The first message is the compiled module. Each later one is a job or an example for the final model, and gets one
+// The first message is the compiled module. Each later one is a job or an example for a model, and gets one
 // answer, in order. A number that is posted before an answer is the share of the job that is done.
 // Whatever is thrown here reaches the page as the worker's `error` event.
 
 import init, { JobRunner } from "./pkg/tabswarm_web.js";
 
-/** @import { Example, Source } from "./pkg/tabswarm_web.js" */
+/** @import { Example, Photo } from "./pkg/tabswarm_web.js" */
+/** @typedef {{ job: Uint8Array, source?: Blob | MessagePort, rest?: number }} Job */
 
 /** @type {JobRunner | undefined} */
 let runner;
 let queue = Promise.resolve();
 
-/** @param {WebAssembly.Module | [job: Uint8Array, source?: Source, rest?: number] | { example: Example }} message */
+/** @param {WebAssembly.Module | Job | { model: Uint8Array, example: Example }} message */
 async function answer(message) {
   if (!runner) {
     await init({ module_or_path: message });
     runner = new JobRunner(decode);
-  } else if (Array.isArray(message)) {
-    const [job, source, rest] = message;
-    const done = await runner.run(job, source, rest);
+  } else if ("job" in message) {
+    const { job, source, rest } = message;
+    const done = await runner.run(job, source instanceof MessagePort ? await borrow(source) : source, rest);
     self.postMessage(done, { transfer: [done.buffer] });
   } else if ("example" in message) {
-    self.postMessage(await runner.predict(message.example));
+    self.postMessage(await runner.predict(message.model, message.example));
   }
+}
+
+/**
+ * Fetches the page's list of photos, batch by batch. It asks with the number that it has.
+ * @param {MessagePort} port
+ */
+async function borrow(port) {
+  /** @type {Photo[]} */
+  const photos = [];
+  for (;;) {
+    /** @type {MessageEvent<Photo[]>} */
+    const { data } = await new Promise((resolve, reject) => {
+      Object.assign(port, { onmessage: resolve, onmessageerror: reject }).postMessage(photos.length);
+    });
+    if (!data.length) break;
+    photos.push(...data);
+  }
+  port.close();
+  return photos;
 }
 
 /**

@@ -59,6 +59,9 @@ export function installProbe(name) {
     /** The tabs that this one is linked to. */
     peers: () => open().map((connection) => connection.peer),
 
+    /** How many connections were ever made, whether or not they opened. */
+    made: () => connections.length,
+
     /** The ICE servers that any link was given. */
     iceServers: () => connections.flatMap((connection) => connection.getConfiguration().iceServers),
 

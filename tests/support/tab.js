@@ -85,6 +85,36 @@ export class Tab {
     await this.page.dispatchEvent("body", "drop", { dataTransfer });
   }
 
+  /** Drags a folder of this machine onto the page. */
+  async dropFolder(folder) {
+    const session = await this.page.context().newCDPSession(this.page);
+    const data = { items: [], files: [folder], dragOperationsMask: 1 };
+    for (const type of ["dragEnter", "dragOver", "drop"]) {
+      await session.send("Input.dispatchDragEvent", { type, x: 100, y: 100, data });
+    }
+  }
+
+  /** Presses a button that opens the browser's picker of files, and picks these. */
+  async pick(button, files) {
+    const [picker] = await Promise.all([this.page.waitForEvent("filechooser"), this.press(button)]);
+    await picker.setFiles(files);
+  }
+
+  /** No program can work the dialog of `showDirectoryPicker`, so the folder's real handle comes from a drop. */
+  async pickFolder(folder) {
+    await this.page.evaluate(() => {
+      const take = (event) => {
+        event.preventDefault();
+        event.stopImmediatePropagation();
+        const handle = event.dataTransfer.items[0].getAsFileSystemHandle();
+        window.showDirectoryPicker = () => handle;
+      };
+      document.addEventListener("drop", take, { once: true });
+    });
+    await this.dropFolder(folder);
+    await this.press("Choose a folder");
+  }
+
   press(name) {
     return this.page.getByRole("button", { name, exact: true }).click();
   }

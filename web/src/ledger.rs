@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use js_sys::{Object, Promise, Reflect, Uint8Array};
+use js_sys::{Object, Promise, Uint8Array};
 use protocol::volunteer::{Balance, LedgerRequest};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{IdbDatabase, IdbRequest, IdbTransaction};
 
-use crate::browser::{explain, window, within};
+use crate::browser::{explain, object, window, within};
 
 const DATABASE: &str = "tabswarm";
 const VERSION: u32 = 1;
@@ -53,8 +53,7 @@ async fn open() -> Result<IdbDatabase, JsValue> {
 }
 
 async fn transact(database: &IdbDatabase, request: LedgerRequest) -> Result<Balance, JsValue> {
-    let options = Object::new();
-    Reflect::set(&options, &"durability".into(), &"strict".into())?;
+    let options = object([("durability", "strict".into())]);
     let transaction = database.unchecked_ref::<Durable>().transaction(STORE, "readwrite", &options)?;
     let committed = JsFuture::from(Promise::new(&mut |resolve, reject| {
         transaction.set_oncomplete(Some(&resolve));

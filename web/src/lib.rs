@@ -1,5 +1,6 @@
-//! The client in a tab. One module is instantiated twice: a [`Tab`] runs the volunteer's state machine and
-//! the network on the page's thread, and a [`JobRunner`] does its heavy work in a Web Worker.
+//! The client in a tab. One module is instantiated twice. On the page's thread a host runs the volunteer's state
+//! machine and the network, for the volunteer's page ([`Tab`]) or for a caller's own script ([`Client`]). A
+//! [`JobRunner`] does the heavy work in a Web Worker.
 //!
 //! The scripts in `www` only draw what they are given and forward events. `types` declares this crate's
 //! exports for them.
@@ -7,15 +8,16 @@
 #![cfg(target_arch = "wasm32")]
 
 mod browser;
+mod client;
 mod console;
+mod device;
 mod files;
+mod host;
 mod ledger;
+mod page;
 mod pipe;
 mod runner;
-mod session;
 mod slice;
-mod tab;
 mod trial;
-mod view;
 
-pub use {runner::JobRunner, tab::Tab};
+pub use {client::Client, page::Tab, runner::JobRunner};

@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures_timer::Delay;
 use js_sys::Function;
 use protocol::{
-    Millis, Model, Secrets, Study,
+    Millis, Secrets, Study,
     worker::{Done, Job, Worker},
 };
 use wasm_bindgen::prelude::*;
 use web_time::Instant;
 
-use crate::{files, trial, view::to_js};
+use crate::{browser::to_js, files, trial};
 
 /// The least time between two reports of progress.
 const REPORT_GAP: Duration = Duration::from_millis(200);
@@ -27,8 +27,6 @@ extern "C" {
 pub struct JobRunner {
     worker: Worker,
     decode: Function,
-    /// The run's final model, from the job that compares it.
-    model: Option<Model>,
 }
 
 #[wasm_bindgen]
@@ -37,7 +35,7 @@ impl JobRunner {
     #[wasm_bindgen(constructor)]
     pub fn new(decode: Function) -> Result<Self, JsError> {
         let secrets = Secrets::from_system().map_err(|error| JsError::new(&error.to_string()))?;
-        Ok(Self { worker: Worker::new(secrets).telling(reporter()), decode, model: None })
+        Ok(Self { worker: Worker::new(secrets).telling(reporter()), decode })
     }
 
     /// Takes a [`Job`] and gives a [`Done`], both in postcard. `source` holds the data of a [`Job::Load`].
@@ -45,12 +43,10 @@ impl JobRunner {
     pub async fn run(&mut self, job: Vec<u8>, source: JsValue, rest: Option<u8>) -> Result<Vec<u8>, JsError> {
         let started = Instant::now();
         let job = postcard::from_bytes(&{ job })?;
-        let mut allowed = Duration::ZERO;
-        match &job {
-            Job::Train { manifest, .. } => allowed = Duration::from_millis(manifest.training_time),
-            Job::Compare { model, .. } => self.model = Model::from_safetensors(model).ok(),
-            _ => {}
-        }
+        let allowed = match &job {
+            Job::Train { manifest, .. } => Duration::from_millis(manifest.training_time),
+            _ => Duration::ZERO,
+        };
         let done = match job {
             Job::Load { study, .. } if source.is_object() => self.load(&study, source).await?,
             job => self.worker.run(job, &mut || started.elapsed().as_millis() as Millis),
@@ -63,18 +59,19 @@ impl JobRunner {
         Ok(postcard::to_stdvec(&done)?)
     }
 
-    /// What the final model says of a row's cells, a text or a photo.
-    pub async fn predict(&self, example: JsValue) -> JsValue {
-        to_js(&trial::answer(self.model.as_ref(), example, &self.decode).await)
+    /// What the model in this safetensors file says of a row's cells, a text or a photo.
+    pub async fn predict(&self, model: Vec<u8>, example: JsValue) -> JsValue {
+        to_js(&trial::answer(&model, example, &self.decode).await)
     }
 }
 
 impl JobRunner {
     async fn load(&mut self, text: &str, source: JsValue) -> Result<Done, JsError> {
         let study = Study::parse(text).map_err(|error| JsError::new(&error.to_string()))?;
+        let schema = study.schema().ok_or_else(|| JsError::new("the study reads no file"))?;
         // Dropping the last file's rows first leaves their memory for this one.
         self.worker.load(text, |_, _| Err(data::Error::Memory));
-        let loaded = files::load(&study.keys().data, source, &self.decode, &mut reporter()).await;
+        let loaded = files::load(schema, source, &self.decode, &mut reporter()).await;
         Ok(self.worker.load(text, |_, _| loaded))
     }
 }

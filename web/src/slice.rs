@@ -11,9 +11,9 @@ use crate::browser::{explain, window, within};
 /// How long the node gets to send it.
 const DOWNLOAD_TIME: Duration = Duration::from_secs(180);
 
-pub async fn download(slice: u32) -> Result<Blob, String> {
+pub async fn download(origin: &str, slice: u32) -> Result<Blob, String> {
     let fetch = async {
-        let response = JsFuture::from(window().fetch_with_str(&format!("/data/{slice}"))).await?;
+        let response = JsFuture::from(window().fetch_with_str(&format!("{origin}/data/{slice}"))).await?;
         let response: Response = response.unchecked_into();
         if !response.ok() {
             return Err(format!("it answered with status {}", response.status()).into());

@@ -30,9 +30,9 @@ impl Answer {
 }
 
 /// `example` is a photo's file, or pairs of a column's name and its cell.
-pub async fn answer(model: Option<&Model>, example: JsValue, decode: &Function) -> Answer {
-    let Some(model) = model else { return Answer::refusal("the model cannot be read") };
-    let schema = &model.study.keys().data;
+pub async fn answer(file: &[u8], example: JsValue, decode: &Function) -> Answer {
+    let Ok(model) = Model::from_safetensors(file) else { return Answer::refusal("the model cannot be read") };
+    let schema = model.schema();
     let (row, reading) = match read(schema, example, decode).await {
         Ok(read) => read,
         Err(error) => return Answer::refusal(error),

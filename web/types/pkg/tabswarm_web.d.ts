@@ -1,17 +1,7 @@
-// The exports of the `web` crate, and the shapes in its `view.rs`. Kept by hand, because wasm-bindgen
+// The exports of the `web` crate, and the shapes in its `page/view.rs`. Kept by hand, because wasm-bindgen
 // would type the shapes as `any`, and so that the scripts can be checked without a build.
 
-export type State =
-  | "loading"
-  | "needs-data"
-  | "ready"
-  | "waiting"
-  | "training"
-  | "sharing"
-  | "reconnecting"
-  | "finished"
-  | "left"
-  | "error";
+import type * as api from "../tabswarm.js";
 
 export type Route = "direct" | "via-tab" | "relayed";
 
@@ -37,37 +27,34 @@ export interface Reading {
   preview: { columns: string[]; rows: (string | undefined)[][] };
 }
 
-export interface Status {
-  state: State;
-  words: string;
-  problem?: string;
+export interface Status extends api.Status {
   oddities: string[];
   paused: boolean;
-  round: number;
-  counted: number;
   data?: DataSummary;
   links: Link[];
   traffic: { direct: number; via_tab: number; relayed: number };
-  epsilon_spent?: number;
 }
 
 export interface Progress {
   status: Status;
   key: string;
   joined: boolean;
+  staying: boolean;
   file?: string;
 }
 
 export interface Study {
-  id: string;
+  schema: string;
   name: string;
   description: string;
   contact: string;
-  model: string;
+  model?: string;
   parameters: number;
+  tasks: string[];
+  foreign: boolean;
   rounds: number;
   wanted: string;
-  kind: "table" | "text" | "images";
+  kind?: "table" | "text" | "images";
   classes: string[];
   fields: { name: string; categories: string[] }[];
   terms: { title: string; text: string }[];
@@ -123,10 +110,25 @@ export class Tab {
   ask(example: Example): void;
 }
 
+export interface Listener {
+  joined(study: api.Study): void;
+  status(status: Status): void;
+  round(round: api.Events["round"]): void;
+  problem(problem: api.Events["problem"]): void;
+  ended(outcome: api.Outcome): void;
+  failed(why: string): void;
+}
+
+export class Client {
+  constructor(origin: string, invite: string, worker: string, options: api.Options, listener: Listener);
+  submit(vector: Float32Array): Promise<{ round: number }>;
+  leave(): void;
+}
+
 export class JobRunner {
   constructor(decode: (file: Blob, limit: number) => Promise<ImageData>);
   run(job: Uint8Array, source?: Source, rest?: number): Promise<Uint8Array<ArrayBuffer>>;
-  predict(example: Example): Promise<Answer>;
+  predict(model: Uint8Array, example: Example): Promise<Answer>;
 }
 
 export default function init(options?: { module_or_path: WebAssembly.Module }): Promise<unknown>;

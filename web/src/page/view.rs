@@ -7,13 +7,19 @@ use js_sys::Uint8Array;
 use learn::Preset;
 use protocol::{
     Study,
+    graph::{Side, Vertex},
     manifest::Score,
-    study::{Term, keys::Level},
-    volunteer::Status,
+    study::{
+        Term,
+        keys::{Data, Level},
+    },
+    volunteer::{State, Status},
     worker::Comparison,
 };
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
+
+use crate::browser::to_js;
 
 /// A plot is no wider than this, in points.
 const PLOT_POINTS: usize = 400;
@@ -44,17 +50,22 @@ extern "C" {
 
 #[derive(Serialize)]
 struct StudyView<'a> {
-    /// The study's hash, in hex.
-    id: String,
+    /// The same for all studies that read their files alike.
+    schema: String,
     name: &'a str,
     description: &'a str,
     contact: &'a str,
-    model: &'static str,
+    /// There is none if the page trains nothing.
+    model: Option<&'static str>,
     parameters: usize,
+    /// The names of the volunteers' tasks.
+    tasks: Vec<&'a str>,
+    /// Whether it needs code that the page does not have.
+    foreign: bool,
     rounds: u32,
     /// What a volunteer's file must hold.
     wanted: String,
-    kind: &'static str,
+    kind: Option<&'static str>,
     /// The classes' names. A regression has none.
     classes: Vec<String>,
     /// The columns that the model reads.
@@ -91,14 +102,47 @@ pub struct Progress<'a> {
     /// The start of this tab's key.
     pub key: &'a str,
     pub joined: bool,
+    /// Whether the run is over, and the tab would join the next on the same terms.
+    pub staying: bool,
     /// The name of the volunteer's own file or folder.
     pub file: Option<&'a str>,
+}
+
+impl<'a> Progress<'a> {
+    /// For a tab that is nobody yet.
+    pub fn bare(status: &'a Status) -> Self {
+        Self { status, key: "", joined: false, staying: false, file: None }
+    }
+}
+
+fn volunteers_tasks(study: &Study) -> impl Iterator<Item = &Vertex> {
+    study.graph().tasks().iter().filter(|task| task.on == Side::Volunteers)
+}
+
+/// Whether a study has nothing for the page to do.
+pub fn is_foreign(study: &Study) -> bool {
+    volunteers_tasks(study).all(|task| task.external)
+}
+
+/// What is shown for such a study, in place of a Join that could not work.
+pub fn foreign_status(study: &Study) -> Status {
+    let needs = match study.keys().data {
+        Data::Vector { .. } => "adds up numbers that only the organiser's own page or program works out",
+        Data::Tensors { .. } => "trains a model that only the organiser's own page or program knows",
+        Data::Rows(_) => "runs tasks that only the organiser's own page or program has",
+    };
+    Status {
+        state: State::Error,
+        words: "This page cannot take part in this study.".to_owned(),
+        problem: Some(format!("The study {needs}. Ask the organiser for it, and give it this link.")),
+        ..Status::default()
+    }
 }
 
 impl Page {
     pub(crate) fn show_study(&self, study: &Study, public: bool) {
         let keys = study.keys();
-        let schema = &keys.data;
+        let schema = study.schema();
         let model = match keys.model.preset {
             _ if keys.model.layers.is_some() => "Custom network",
             Some(Preset::Linear) => "Linear",
@@ -106,26 +150,33 @@ impl Page {
             Some(Preset::Mlp) | None => "One hidden layer",
         };
         let (kind, fields) = match schema {
-            Schema::Images(_) => ("images", Vec::new()),
-            Schema::Table(_) => ("table", schema.input_columns().into_iter().map(Field::of).collect()),
-            Schema::Text(schema) => ("text", vec![Field { name: &schema.text, categories: Vec::new() }]),
+            None => (None, Vec::new()),
+            Some(Schema::Images(_)) => (Some("images"), Vec::new()),
+            Some(table @ Schema::Table(_)) => {
+                (Some("table"), table.input_columns().into_iter().map(Field::of).collect())
+            }
+            Some(Schema::Text(it)) => (Some("text"), vec![Field { name: &it.text, categories: Vec::new() }]),
         };
+        let classes =
+            |schema: &Schema| (0..schema.class_count()).map(|class| schema.class_name(class)).collect();
         let budget = study.budget().map(|budget| BudgetView {
             epsilon: budget.epsilon,
             delta: budget.delta,
             protects: if budget.level == Level::Example { "each of your examples" } else { "all your data" },
         });
         self.draw_study(to_js(&StudyView {
-            id: hex::encode(study.hash()),
+            schema: serde_json::json!(schema).to_string(),
             name: &keys.name,
             description: keys.description.trim(),
             contact: keys.contact.trim(),
-            model,
-            parameters: study.architecture().parameter_count(),
+            model: study.architecture().map(|_| model),
+            parameters: study.length(),
+            tasks: volunteers_tasks(study).map(|task| task.name.as_str()).collect(),
+            foreign: is_foreign(study),
             rounds: keys.train.rounds,
-            wanted: schema.wanted(),
+            wanted: schema.map(Schema::wanted).unwrap_or_default(),
             kind,
-            classes: (0..schema.class_count()).map(|class| schema.class_name(class)).collect(),
+            classes: schema.map(classes).unwrap_or_default(),
             fields,
             terms: study.terms(),
             budget,
@@ -171,8 +222,4 @@ impl Plot {
         };
         self.scores.extend(scores.into_iter().filter(possible).map(|score| (score.round, score)));
     }
-}
-
-pub fn to_js(value: &impl Serialize) -> JsValue {
-    serde_wasm_bindgen::to_value(value).unwrap_throw()
 }

@@ -5,12 +5,15 @@
 use std::time::Duration;
 
 use futures::{StreamExt, channel::mpsc};
-use protocol::{Identity, PeerKey, Secrets, stored::Stored, volunteer::Consent};
+use protocol::{Identity, PeerKey, stored::Stored, volunteer::Consent};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 use web_sys::{BroadcastChannel, MessageEvent, Storage};
 
-use crate::browser::{window, within};
+use crate::{
+    browser::{window, within},
+    host::new_identity,
+};
 
 const IDENTITY: &str = "tabswarm.identity";
 const CONSENT: &str = "tabswarm.consent";
@@ -36,8 +39,7 @@ pub async fn identity() -> Result<Identity, String> {
             return Ok(identity);
         }
     }
-    let no_randomness = |error| format!("This browser gives no secure random numbers: {error}.");
-    let identity = Identity::generate(&mut Secrets::from_system().map_err(no_randomness)?);
+    let identity = new_identity()?;
     store(IDENTITY, Some(&Seed(identity.seed())));
     record_consent(None);
     claim(identity.key(), Duration::ZERO).await;
