@@ -112,6 +112,59 @@ scenario("over a relay no tab links to another, and fit gives a vector from the 
   assert.deepEqual(tab.errors, []);
 });
 
+scenario("a vector that was not dealt waits for the next attempt, and one that was is never dealt again", async (world) => {
+  const node = await idleNode(world);
+  const { run } = await node.call("POST", "/runs", vectorStudy(1, 3));
+  const [{ page }, quitter] = await callers(world, node.url, 2);
+  await page.evaluate(async () => void (window.volunteers = await Promise.all([join(), join()])));
+  await quitter.page.evaluate(async () => void (window.volunteer = await join()));
+  const submit = (value) =>
+    page.evaluate((value) => {
+      const outcome = (volunteer) => volunteer.submit(Float32Array.of(value)).catch(({ message }) => message);
+      window.outcomes = Promise.all(volunteers.map(outcome));
+    }, value);
+  const replace = (value) =>
+    quitter.page.evaluate(async (value) => {
+      await volunteer.leave();
+      window.volunteer = await join();
+      return volunteer.submit(Float32Array.of(value));
+    }, value);
+
+  // Two are too few for a cohort, so nothing is dealt until the third is replaced.
+  await submit(1);
+  await quitter.page.evaluate(() => void (window.asked = new Promise((resolve) => volunteer.addEventListener("round", resolve))));
+  await node.call("POST", `/runs/${run}/rounds`);
+  await quitter.page.evaluate(() => window.asked.then(() => {}));
+  await quitter.page.evaluate(() => volunteer.leave());
+  await node.event("waiting", ({ volunteers }) => volunteers === 2);
+  assert.deepEqual(await replace(10), { round: 1 });
+  assert.deepEqual(await page.evaluate(() => window.outcomes), [{ round: 1 }, { round: 1 }]);
+  assert.deepEqual((await node.call("GET", `/runs/${run}/rounds/1`)).sum, [12]);
+
+  // The third leaves as the first share of the others reaches it.
+  await quitter.page.evaluate(() => {
+    const { postMessage } = Worker.prototype;
+    let jobs = 0;
+    Worker.prototype.postMessage = function (...message) {
+      // Being asked, answering and entering the cohort come first. Its own deal is next, and is never made.
+      if (++jobs <= 3) return postMessage.apply(this, message);
+      if (jobs > 4) {
+        Worker.prototype.postMessage = postMessage;
+        volunteer.leave();
+      }
+    };
+    volunteer.submit(Float32Array.of(20)).catch(() => {});
+  });
+  await submit(2);
+  await node.call("POST", `/runs/${run}/rounds`);
+  await quitter.page.evaluate(() => volunteer.finished);
+  const replaced = replace(300);
+  for (const outcome of await page.evaluate(() => window.outcomes)) assert.match(outcome, /never dealt twice/);
+  await submit(30);
+  assert.deepEqual(await replaced, { round: 2 });
+  assert.deepEqual((await node.call("GET", `/runs/${run}/rounds/2`)).sum, [360]);
+});
+
 const TASKS_STUDY = `
 name = "Tasks of our own"
 data = { kind = "table", columns = [{ name = "height" }, { name = "weight" }] }

@@ -23,7 +23,7 @@ scenario("a tab keeps its data for the next run, and asks again when the terms o
   const finished = (run) => node.event("finished", (event) => event.run === run);
   const tabs = await world.openMany(node.url, 3);
   const [tab] = tabs;
-  await tab.shows(/no run/i);
+  await tab.shows(/no study open yet/);
   assert.equal(await tab.state(), "loading");
 
   const first = await start(stripesStudy(2));

@@ -37,7 +37,7 @@ export function showStudy(offered, restore) {
   if (offered.schema !== study?.schema) chosen = undefined;
   study = offered;
   // The node's public slice comes back by itself.
-  const wanted = !study.public && !study.foreign;
+  const wanted = study.reads && !study.public;
   show("keeping", wanted);
   if (!wanted || chosen) return;
   change(async () => {

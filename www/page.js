@@ -40,7 +40,7 @@ export function showStudy(offered) {
   show("contact-line", study.contact);
   show("privacy", study.budget);
   show("scores", study.model);
-  show("own", !study.foreign);
+  show("own", study.reads);
   find("terms", Element).replaceChildren(...study.terms.map(({ title, text }) => entry(title, text)));
   result.clear();
   runPace.reset();
@@ -127,7 +127,7 @@ function showControls({ status: { state, paused }, joined, staying }) {
   const mayJoin = state === "ready" || state === "left";
   find("join", HTMLButtonElement).disabled = !mayJoin;
   find("leave", HTMLButtonElement).disabled = !joined && !staying;
-  find("file", HTMLInputElement).disabled = joined || over || state === "left" || !study;
+  find("file", HTMLInputElement).disabled = joined || over || state === "left" || !study?.reads;
   show("chooser", !joined && !over && state !== "left");
   show("join", !over);
   show("pause", joined);

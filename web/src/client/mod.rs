@@ -259,7 +259,7 @@ impl Agent {
             Err(reply) => self.tell_problem("properties", &reply),
         }
         self.host.input(Input::Properties(properties));
-        match (study.schema(), &self.data, slice) {
+        match (study.local_schema(), &self.data, slice) {
             (None, ..) => {}
             (_, Some(data), _) => self.host.supply(data.clone()),
             (_, None, Some(slice)) => self.host.supply_slice(slice),

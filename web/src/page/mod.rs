@@ -107,6 +107,8 @@ struct Desk {
     foreign: bool,
     /// The study whose terms were agreed to, before a reload or since, until the volunteer leaves.
     agreed: Option<Study>,
+    /// Whether Join was pressed after leaving, and the offer is yet to come again.
+    rejoining: bool,
     own_data: Option<OwnData>,
     joined: bool,
     /// The finished run's model file.
@@ -124,6 +126,7 @@ impl Desk {
             study: None,
             foreign: false,
             agreed: consent.and_then(|Consent { study, .. }| Study::parse(&study).ok()),
+            rejoining: false,
             own_data: None,
             joined: false,
             model: None,
@@ -156,6 +159,7 @@ impl Desk {
             Heard::Ended => self.update(self.status.clone()),
         }
         if !self.host.is_visiting() && self.status.state == State::Left && self.agreed.is_some() {
+            self.rejoining = true;
             self.visit();
         }
         Ok(())
@@ -163,8 +167,10 @@ impl Desk {
 
     fn obey(&mut self, command: Command) -> Result<(), String> {
         match command {
-            Command::Join if self.status.state == State::Left => self.agreed = self.study.clone(),
-            Command::Join => self.host.input(Input::Join),
+            Command::Join => {
+                self.agreed = self.study.clone();
+                self.host.input(Input::Join);
+            }
             Command::Leave => self.host.input(Input::Leave),
             Command::Pause(paused) => self.host.input(Input::Pause(paused)),
             Command::Rest(times) => self.host.rest = times,
@@ -206,9 +212,11 @@ impl Desk {
     fn carry_out(&mut self, output: Output) -> Result<(), String> {
         match output {
             Output::Offer { study, slice } => self.offered(study, slice),
+            // The terms changed while a Join was on its way to the machine.
+            Output::Agreed(_) if self.agreed.is_none() => self.host.input(Input::Leave),
             Output::Agreed(consent) => {
                 session::record_consent(Some(&consent));
-                (self.agreed, self.joined) = (self.study.clone(), true);
+                self.joined = true;
             }
             Output::Status(status) => self.update(status),
             Output::Model(model) => {
@@ -231,18 +239,23 @@ impl Desk {
     fn offered(&mut self, study: Study, slice: Option<u32>) {
         // Photos that were added class by class would take the names of other classes.
         self.own_data.take_if(|_| self.study.as_ref().is_some_and(|old| old.schema() != study.schema()));
-        if !self.agreed.as_ref().is_some_and(|agreed| agreed.has_terms_of(&study)) {
+        // A sum that is taken once may be dealt again in another run, which only a press of Join agrees to.
+        let pressed = std::mem::take(&mut self.rejoining);
+        let holds =
+            |agreed: &Study| agreed.has_terms_of(&study) && (pressed || !study.graph().has_single_sum());
+        if !self.agreed.as_ref().is_some_and(holds) {
             self.forget_agreement();
         }
         (self.foreign, self.joined, self.model) = (view::is_foreign(&study), false, None);
         self.plot = Plot::new(&study);
         self.page.show_study(&study, slice.is_some());
         self.page.show_plot(&self.plot);
-        self.study = Some(study);
+        let reads = self.study.insert(study).local_schema().is_some();
 
         self.host.input(Input::Properties(device::properties()));
         match (&self.own_data, slice) {
             _ if self.foreign => return,
+            _ if !reads => {}
             (Some(data), _) => self.host.supply(data.source.clone()),
             (None, Some(slice)) => self.host.supply_slice(slice),
             (None, None) => return,

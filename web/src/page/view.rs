@@ -62,6 +62,8 @@ struct StudyView<'a> {
     tasks: Vec<&'a str>,
     /// Whether it needs code that the page does not have.
     foreign: bool,
+    /// Whether the page reads data for it.
+    reads: bool,
     rounds: u32,
     /// What a volunteer's file must hold.
     wanted: String,
@@ -173,6 +175,7 @@ impl Page {
             parameters: study.length(),
             tasks: volunteers_tasks(study).map(|task| task.name.as_str()).collect(),
             foreign: is_foreign(study),
+            reads: study.local_schema().is_some() && !is_foreign(study),
             rounds: keys.train.rounds,
             wanted: schema.map(Schema::wanted).unwrap_or_default(),
             kind,

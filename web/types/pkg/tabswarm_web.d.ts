@@ -52,6 +52,7 @@ export interface Study {
   parameters: number;
   tasks: string[];
   foreign: boolean;
+  reads: boolean;
   rounds: number;
   wanted: string;
   kind?: "table" | "text" | "images";
