@@ -59,7 +59,7 @@ async function refresh() {
   if (before && !attempts.length && finished === before.finished) return;
   showPlots({ ...shown, planned: run.rounds, budget: run.budget });
   showFaults(shown.attempts);
-  show("no-plots", !find("plots", HTMLElement).children.length);
+  show("no-plots", !finished && !find("plots", HTMLElement).children.length);
 }
 
 async function watch() {

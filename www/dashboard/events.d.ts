@@ -11,8 +11,6 @@ export interface Scores {
 export interface Attempt extends Scores {
   event: "round" | "round_failed";
   round: number;
-  /** The round whose model the scores are of. */
-  scored: number;
   volunteers: number;
   counted: number;
   rejected: number;
@@ -68,6 +66,8 @@ export interface Run {
   waiting: string | null;
   can_start: boolean;
   has_model: boolean;
+  has_controller: boolean;
+  graph: { tasks: { phase: "before" | "round" | "after" }[] };
 }
 
 export interface Invite {

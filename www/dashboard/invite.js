@@ -4,8 +4,6 @@ import { find, show, svg, write } from "../dom.js";
 
 /** @import { Invite } from "./events.js" */
 
-/** The blank modules that a scanner needs around a code. */
-const QUIET = 4;
 const link = find("link", HTMLInputElement);
 
 /** @param {Invite} invite */
@@ -15,10 +13,9 @@ export function showInvite({ join_url: url, qr, qr_size: size }) {
   if (!url || url === link.value) return;
   link.value = url;
   show("local-only", /^(localhost|127\..*|\[::1\])$/.test(new URL(url).hostname));
-  const side = (size ?? 0) + 2 * QUIET;
   for (const id of ["qr", "large-qr"]) {
     const code = find(id, SVGSVGElement);
-    code.setAttribute("viewBox", `${-QUIET} ${-QUIET} ${side} ${side}`);
+    code.setAttribute("viewBox", `0 0 ${size} ${size}`);
     code.replaceChildren(svg("path", { d: qr ?? "" }));
   }
 }

@@ -70,7 +70,7 @@ function makeCard(title) {
  */
 function scorePlots(done, { finished, baselines }) {
   // Volunteers score the model that a round starts with, so only the end tells of the last one.
-  const scored = [...done, ...(finished ? [{ ...finished, scored: finished.rounds }] : [])];
+  const scored = [...done, ...(finished ? [{ ...finished, round: finished.rounds }] : [])];
   const declared = [...new Set(scored.flatMap(({ metrics }) => Object.keys(metrics ?? {})))];
   /** @type {Measure[]} */
   const metrics = declared.map((name) => ({ title: name, of: ({ metrics }) => metrics?.[name], tell: fourDigits }));
@@ -82,7 +82,7 @@ function scorePlots(done, { finished, baselines }) {
     const values = new Map();
     for (const scores of scored) {
       const value = of(scores);
-      if (typeof value === "number") values.set(scores.scored, value);
+      if (typeof value === "number") values.set(scores.round, value);
     }
     const rows = [...values].sort(([one], [other]) => one - other);
     if (!rows.length) return [];
@@ -92,7 +92,7 @@ function scorePlots(done, { finished, baselines }) {
     return {
       title,
       figure: tell(value),
-      note: round ? `After round ${grouped(round)}` : "Before training",
+      note: `Round ${grouped(round)}`,
       legend: marks.length ? [["federated", "Federated"], ...names] : [],
       chart: { rows, marks, unit, tell: ([value]) => tell(value) },
     };
@@ -153,7 +153,7 @@ function updatePlot(done) {
   return {
     title: "Updates counted",
     figure: tell(latest),
-    note: `In round ${grouped(round)}`,
+    note: `Round ${grouped(round)}`,
     legend: [["counted", "Counted"], ["rejected", "Rejected"], ["absent", "Left, late or left out"]],
     chart: { rows, layers: ["counted", "rejected", "absent"], unit: "count", tell },
   };

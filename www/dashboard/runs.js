@@ -7,7 +7,7 @@ import { counted, find, grouped, html, sentence, show, write } from "../dom.js";
 const list = find("runs", HTMLElement);
 
 /** @param {Run} run */
-const statusOf = ({ status, sub_status }) => ((status === "finished" && sub_status) || status).replaceAll("_", " ");
+const statusOf = ({ status, sub_status }) => (sub_status || status).replaceAll("_", " ");
 
 /**
  * Buttons are kept and only their words change, so that the keyboard keeps its place.
@@ -51,7 +51,9 @@ export function showRun(run) {
   write("epsilon", run.budget === null ? "No noise" : `ε ${(run.epsilon ?? 0).toFixed(2)} of ${run.budget.toFixed(2)}`);
   Object.assign(find("bar", HTMLProgressElement), { max: Math.max(1, run.rounds), value: run.rounds_done });
   const task = state === "running" && run.task ? ` · now: ${run.task}` : "";
-  write("round", `${grouped(run.rounds_done)} of ${counted(run.rounds, "round")} done${task}`);
+  const planned = !run.has_controller && run.graph.tasks.some(({ phase }) => phase === "round");
+  show("bar", planned);
+  write("round", `${planned ? `${grouped(run.rounds_done)} of ${counted(run.rounds, "round")}` : counted(run.rounds_done, "round")} done${task}`);
 }
 
 /**

@@ -7,7 +7,7 @@ import { MEASURES, baselineMarks, showPlots } from "./plots.js";
 
 /** @import { Baselines, Story } from "./events.js" */
 
-/** @type {Story & {name: string, outcome: string, settings: string[], without_baselines: string | null}} */
+/** @type {Story & {name: string, outcome: string, settings: string[], trains: boolean}} */
 const simulated = JSON.parse(find("story", HTMLScriptElement).text);
 
 /** @param {Baselines} baselines */
@@ -20,6 +20,7 @@ function showComparison(baselines) {
   };
   const alone = baselineMarks(baselines, of).find(({ kind }) => kind === "alone");
   const range = alone ? `, from ${tell(alone.low)} to ${tell(alone.high)}` : "";
+  write("method", baselines.method);
   write("comparison-title", `${title}: together, alone and pooled`);
   find("comparison", HTMLElement).append(
     tile("Federated", of(baselines.federated), "The data stays with the volunteers"),
@@ -32,7 +33,7 @@ document.title = `${simulated.name} · tabswarm simulation`;
 write("name", simulated.name);
 write("description", simulated.outcome);
 write("settings", simulated.settings.join("\n"));
-write("method", simulated.baselines?.method ?? simulated.without_baselines ?? "");
+show("comparison-card", simulated.trains);
 show("comparison", simulated.baselines);
 if (simulated.baselines) showComparison(simulated.baselines);
 showPlots(simulated);

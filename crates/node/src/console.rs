@@ -3,14 +3,19 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    sync::{Mutex, PoisonError},
 };
 
+use indicatif::{ProgressBar, WeakProgressBar};
 use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt::format::debug_fn, prelude::*};
 
 /// The width that paragraphs are wrapped to.
 const WIDTH: usize = 96;
+
+/// The progress bar at the foot of the terminal, which steps aside for every line.
+static BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
 
 /// Standard output, which is either for people or for programs.
 #[derive(Clone, Copy)]
@@ -49,8 +54,31 @@ pub fn ask(question: &str) {
     let _ = write!(io::stderr(), "{question} ");
 }
 
-fn write_line(mut out: impl Write, line: String) {
-    let _ = out.write_all((line + "\n").as_bytes());
+/// Keeps later lines above this bar, for as long as it lives.
+pub fn keep_above(bar: &ProgressBar) {
+    *BAR.lock().unwrap_or_else(PoisonError::into_inner) = Some(bar.downgrade());
+}
+
+fn write_line(out: impl Write, line: String) {
+    let _ = AboveBar(out).write_all((line + "\n").as_bytes());
+}
+
+/// Takes whole lines.
+struct AboveBar<W>(W);
+
+impl<W: Write> Write for AboveBar<W> {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        let bar = BAR.lock().unwrap_or_else(PoisonError::into_inner).as_ref().and_then(|bar| bar.upgrade());
+        let mut write = || self.0.write_all(lines).map(|()| lines.len());
+        match bar {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Sends the log to standard error. `TABSWARM_LOG` widens it, as in `debug` or `tabswarm_net=debug`.
@@ -66,7 +94,7 @@ pub fn start_log() {
         .with_level(false)
         .with_target(false)
         .fmt_fields(fields)
-        .with_writer(io::stderr)
+        .with_writer(|| AboveBar(io::stderr()))
         .log_internal_errors(false);
     tracing_subscriber::registry().with(lines).with(filter).init();
 }

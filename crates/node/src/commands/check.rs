@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use data::{Labels, Schema};
-use protocol::worker::{Done, Worker};
-
+use protocol::{
+    Study,
+    graph::Side,
+    worker::{Done, Worker},
+};
 use serde_json::json;
 
 use crate::{Overrides, Shared, files, report, system};
@@ -23,24 +26,30 @@ pub struct Args {
 
 pub fn run(args: Args, shared: &Shared) -> Result<()> {
     let console = shared.console();
-    let study = files::read_study(&args.study, &args.overrides.set)?;
+    let study = files::read_bundle(&args.study, &args.overrides.set)?.study;
     report::describe(&study, console);
-    console.say("  Graph     worker (each volunteer) → aggregator (each cohort) → scheduler (the node)");
+    console.say("");
+    study.graph().to_string().lines().for_each(|line| console.say(line));
+    own_code(&study, shared).iter().for_each(|line| console.paragraph("", line));
     let Some(path) = args.data else {
         let budget = study.budget();
         console.event(&json!({
             "event": "study",
             "name": study.keys().name,
             "hash": hex::encode(study.hash()),
-            "parameters": study.architecture().parameter_count(),
+            "parameters": study.length(),
             "rounds": study.keys().train.rounds,
             "epsilon": budget.map(|budget| budget.epsilon),
             "delta": budget.map(|budget| budget.delta),
             "noise": budget.map(|budget| budget.noise),
+            "graph": study.graph(),
+            "volunteers_supply": report::own_tasks(&study, Side::Volunteers),
+            "node_supplies": report::own_tasks(&study, Side::Root),
         }));
         return Ok(());
     };
 
+    files::schema_of(&study)?;
     let read =
         |schema: &Schema, progress: &mut dyn FnMut(f32)| schema.load_path(&path, Labels::Required, progress);
     let mut summary = match Worker::new(system::secrets()?).load(study.text(), read) {
@@ -49,7 +58,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
         _ => unreachable!("a worker answers a load with what it loaded"),
     };
     let batch = study.keys().train.batch;
-    if summary.training < batch {
+    if study.architecture().is_some() && summary.training < batch {
         summary
             .reading
             .warnings
@@ -61,4 +70,20 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
     summary.classes.iter().for_each(|(name, rows)| console.say(format!("{rows:>10}  {name}")));
     summary.reading.problems.iter().for_each(|problem| console.say(format!("  {problem}")));
     Ok(())
+}
+
+/// Says whose code the tasks need.
+fn own_code(study: &Study, shared: &Shared) -> Vec<String> {
+    let listed = |side| Some(report::own_tasks(study, side).join("`, `")).filter(|names| !names.is_empty());
+    let volunteers = listed(Side::Volunteers)
+        .map_or("Volunteers need no code of their own, so the page is enough.".to_owned(), |names| {
+            format!("Volunteers must supply `{names}` in code of their own, so the page is not enough.")
+        });
+    let node = listed(Side::Root).map(|names| match study.lacking(&shared.tasks) {
+        Some(task) => format!(
+            "The node must supply `{names}`. This program lacks `{task}`, so it cannot serve the study."
+        ),
+        None => format!("The node must supply `{names}`, and this program does."),
+    });
+    [volunteers].into_iter().chain(node).collect()
 }

@@ -64,7 +64,7 @@ impl Progress {
         }
         if let Some(problem) = &status.problem
             && status.problem != before.problem
-            && status.state != State::Error
+            && !matches!(status.state, State::Error | State::Left)
         {
             console::note(format!("warning: {problem}"));
         }
@@ -72,6 +72,15 @@ impl Progress {
             State::Training | State::Sharing if !std::mem::replace(&mut self.under_way, true) => {
                 console
                     .say(format!("Taking part from round {}. Press Ctrl-C to leave.", status.round.max(1)));
+            }
+            // The node has answered, and has no run yet.
+            State::Loading
+                if reworded
+                    && status.run == 0
+                    && before.state == State::Loading
+                    && !before.words.is_empty() =>
+            {
+                console.say(&status.words);
             }
             State::Waiting if reworded && !self.under_way => console.say(&status.words),
             State::Reconnecting | State::Finished | State::Left if reworded => {

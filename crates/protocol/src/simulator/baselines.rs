@@ -5,7 +5,12 @@ use std::thread;
 use data::Dataset;
 use learn::{Examples, Trainer};
 
-use crate::{Model, Secrets, examples::Rows, manifest::Score, worker};
+use crate::{
+    Model, Secrets,
+    examples::Rows,
+    manifest::Score,
+    worker::training::{hold_out, weigh_classes},
+};
 
 /// Work is counted as parameters times examples. This much takes a core a few seconds, and is always allowed.
 const FREE_WORK: f64 = 3e9;
@@ -61,7 +66,7 @@ impl Trial<'_> {
 
     fn within(&self, free_work: f64) -> Option<Baselines> {
         let Model { study, scaling, parameters, .. } = self.model;
-        let cut = |part: &Dataset| worker::hold_out(study, &part.scaled(scaling));
+        let cut = |part: &Dataset| hold_out(study, &part.scaled(scaling));
         let (mut parts, held_out): (Vec<_>, Vec<_>) = self.parts.iter().map(cut).unzip();
         let test = self.test.map_or(held_out, |test| vec![test.scaled(scaling)]);
         let (test, everybody) = (Pool::of(&test), parts.iter().map(Dataset::len).sum());
@@ -95,7 +100,7 @@ impl Trial<'_> {
         let Model { study, scaling, .. } = self.model;
         let rounds = ((allowed / self.work_of_round(rows.len())) as u32).clamp(1, self.rounds);
         let mut trainer = Trainer::new(self.model.architecture(), study.keys().train.batch);
-        worker::weigh_classes(&mut trainer, study, scaling);
+        weigh_classes(&mut trainer, study, scaling);
         let (mut parameters, mut secrets) = (self.start.to_vec(), Secrets::seeded(self.seed));
         for round in 1..=rounds {
             // Fewer rounds still go through the whole schedule of the learning rate.
@@ -161,8 +166,9 @@ mod tests {
         };
         let parts: Vec<_> = (0..12).map(part).collect();
         let start = vec![0.0; study.length()];
-        let model = Model { scaling: Scaling::coarse(schema), parameters: start.clone(), study: study.clone() };
-        Trial { model: &model, start: &start, rounds: 20, parts: &parts, test: None, seed: 1 }.within(free_work)
+        let model = Model::new(&study, start.clone(), Scaling::coarse(schema)).unwrap();
+        Trial { model: &model, start: &start, rounds: 20, parts: &parts, test: None, seed: 1 }
+            .within(free_work)
     }
 
     #[test]

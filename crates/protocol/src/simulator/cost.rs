@@ -18,6 +18,8 @@ pub const DISK: Millis = 10;
 pub const BANDWIDTH: usize = 2500;
 /// How much slower than the quickest a volunteer's device may be.
 pub const SLOWNESS: RangeInclusive<f64> = 1.0..=3.0;
+/// How much slower than the quickest the usual device is.
+pub const USUAL_SLOWNESS: f64 = (*SLOWNESS.start() + *SLOWNESS.end()) / 2.0;
 
 /// Nanoseconds for each parameter, on the quickest device.
 const TRAIN_EXAMPLE: f64 = 4.0;

@@ -4,6 +4,7 @@
 //! [`Tap`] can watch or change any message, and an [`Order`] closes tabs, cuts links or restarts the node.
 
 mod attack;
+pub mod baselines;
 mod calendar;
 mod cost;
 mod device;
@@ -19,6 +20,7 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 pub use self::{
     attack::{Attack, Moment},
+    cost::USUAL_SLOWNESS,
     device::{Caller, Recruit},
     tap::{Control, Order, Packet, Plain, Seen, Tap},
 };

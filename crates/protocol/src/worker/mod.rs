@@ -4,9 +4,10 @@
 //! back to the state machine, so nothing that the network side holds can give them away.
 
 mod calls;
+mod controls;
 mod dispatch;
 mod summary;
-mod training;
+pub(crate) mod training;
 mod vault;
 
 use bytes::Bytes;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::{
     calls::Asked,
+    controls::Controls,
     training::{Site, Update, Watch},
     vault::Vault,
 };
@@ -58,6 +60,8 @@ pub enum Job {
     Answer { inputs: Digest, reply: Box<Reply> },
     /// For a helper, which deals nothing: makes a new key for the manifest with this hash.
     Hold { inputs: Digest },
+    /// Notes, for the strategy, that what was dealt in this plan was counted.
+    Counted { plan: Digest },
 }
 
 /// What a job gave.
@@ -138,6 +142,7 @@ pub struct Worker {
     rows: Option<Dataset>,
     /// There is one if the study trains a model on those rows.
     site: Option<Site>,
+    controls: Controls,
     asked: Option<Asked>,
     update: Option<Update>,
     key: Option<OpeningKey>,
@@ -159,6 +164,7 @@ impl Worker {
             tasks: Tasks::default(),
             rows: None,
             site: None,
+            controls: Controls::default(),
             asked: None,
             update: None,
             key: None,
@@ -207,6 +213,10 @@ impl Worker {
                 self.vault = None;
                 return self.trained(inputs, None, None);
             }
+            Job::Counted { plan } => {
+                self.controls.counted(plan);
+                Ok(None)
+            }
             Job::Compare { model, time } => {
                 let watch = Watch { clock, progress: &mut self.progress };
                 let both = self.site.as_mut().zip(Model::from_safetensors(&model).ok());
@@ -238,7 +248,7 @@ impl Worker {
         study: &str,
         read: impl FnOnce(&Schema, &mut dyn FnMut(f32)) -> Result<(Dataset, Reading), data::Error>,
     ) -> Done {
-        (self.rows, self.site, self.checked) = (None, None, None);
+        (self.rows, self.site, self.checked, self.controls) = Default::default();
         Done::Loaded(Study::parse(study).map_err(|error| error.to_string()).and_then(|study| {
             let schema = study
                 .schema()
@@ -267,7 +277,9 @@ impl Worker {
     fn deal(&mut self, dealer: usize) -> Result<Option<CohortResult>, secagg::Error> {
         // Taking the update is what makes sure that a value is dealt once.
         let (Some(update), Some(vault)) = (self.update.take(), &self.vault) else { return Ok(None) };
+        let weight = update.weight();
         let (encoded, scalars) = update.encode(&vault.scheme)?;
+        self.controls.deal(vault.hash, &encoded, vault.scheme.unit(), weight);
         let key = vault.plan.roster[dealer].peer();
         let deal = (self.dealing)(&vault.scheme, &key.0, encoded, scalars, &mut self.secrets)?;
         Ok(vault.seal(dealer, deal, &mut self.secrets))

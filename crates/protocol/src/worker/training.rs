@@ -1,7 +1,7 @@
 //! From a volunteer's rows to what it deals.
 
 use data::{Dataset, Scaling};
-use learn::{Architecture, Optimiser, Report, Trainer};
+use learn::{Architecture, Course, Optimiser, Pull, Report, Trainer};
 use secagg::{Encoded, Scheme};
 
 use super::Comparison;
@@ -11,7 +11,7 @@ use crate::{
     manifest::{Manifest, Score, Task},
     statistics::Statistics,
     study::keys::{ClassWeights, Level},
-    tally::{self, Tally},
+    tally::{self, FULL_EFFORT, Tally},
 };
 
 /// One volunteer's examples, and the buffers to train on them.
@@ -39,13 +39,26 @@ pub struct Watch<'a> {
     pub progress: &'a mut dyn FnMut(f32),
 }
 
+/// A volunteer's rows to train on, and those to measure with.
+pub fn hold_out(study: &Study, data: &Dataset) -> (Dataset, Dataset) {
+    // Under noise no metric leaves the device, so no example is kept back to measure one.
+    data.hold_out(if study.budget().is_some() { 0.0 } else { study.keys().train.holdout })
+}
+
+pub fn weigh_classes(trainer: &mut Trainer, study: &Study, scaling: &Scaling) {
+    trainer.set_class_shares(scaling.class_shares());
+    trainer.set_class_weights(&match &study.keys().train.class_weights {
+        ClassWeights::Equal => Vec::new(),
+        ClassWeights::Balanced => learn::balanced_weights(scaling.class_shares()),
+        ClassWeights::Given(weights) => weights.clone(),
+    });
+}
+
 impl Site {
     /// There is none unless the study trains a model.
     pub fn new(study: &Study, data: &Dataset) -> Option<Self> {
         let (keys, architecture) = (study.keys(), study.architecture()?.clone());
-        // Under noise no metric leaves the device, so no example is kept back to measure one.
-        let (training, held_out) =
-            data.hold_out(if study.budget().is_some() { 0.0 } else { keys.train.holdout });
+        let (training, held_out) = hold_out(study, data);
         let trainer = Trainer::new(&architecture, keys.train.batch);
         Some(Self { study: study.clone(), architecture, training, held_out, trainer })
     }
@@ -54,7 +67,15 @@ impl Site {
         self.held_out.len()
     }
 
-    pub fn run(&mut self, manifest: &Manifest, model: &[f32], watch: Watch, secrets: &mut Secrets) -> Update {
+    /// Does a manifest's task. Training adds the `correction` to each gradient, unless it is empty.
+    pub fn run(
+        &mut self,
+        manifest: &Manifest,
+        model: &[f32],
+        correction: &[f32],
+        watch: Watch,
+        secrets: &mut Secrets,
+    ) -> Update {
         if manifest.task == Task::Statistics {
             return Update::Scalars(Statistics::scalars(&self.training));
         }
@@ -68,6 +89,7 @@ impl Site {
             (tally.evaluated, tally.accuracy, tally.loss) =
                 (weight, weight * score.accuracy, weight * score.loss);
         }
+        let mut effort = None;
         let mut values = if manifest.task == Task::Report {
             let report = self.trainer.report(model, &Rows(&self.held_out));
             report.iter().flat_map(Report::values).map(|&share| share as f32).collect()
@@ -75,8 +97,17 @@ impl Site {
             Vec::new()
         } else {
             let mut trained = model.to_vec();
-            self.train(&mut trained, self.study.optimiser(manifest.round), deadline, watch, secrets);
-            self.architecture.update(model, &trained)
+            let proximal = self.study.strategy().proximal().unwrap_or(0.0) as f32;
+            let pull = Pull { proximal, correction: Some(correction).filter(|it| !it.is_empty()) };
+            let rule = (self.study.optimiser(manifest.round), pull);
+            let steps = self.train(&mut trained, rule, deadline, watch, secrets);
+            let mut update = self.architecture.update(model, &trained);
+            if let Some(efforts) = self.study.efforts(manifest.round, &manifest.statistics) {
+                let factor = efforts.of(steps.max(1) as f64).recip() as f32;
+                update.iter_mut().for_each(|change| *change *= factor);
+                effort = self.study.deals_effort().then(|| efforts.reported(self.training.len(), steps));
+            }
+            update
         };
 
         // Staying silent instead would let a crafted model ask this one tab a question about its data.
@@ -84,27 +115,24 @@ impl Site {
             values.fill(0.0);
             tally = Tally { failed: 1.0, ..Tally::default() };
         }
-        Update::Weighted { values, tally, level: self.study.level(), extras: Vec::new() }
+        let extras = effort.map(|effort| (effort * tally.weight * f64::from(FULL_EFFORT)).ceil() as u32);
+        Update::Weighted { values, tally, level: self.study.level(), extras: extras.into_iter().collect() }
     }
 
     fn scale(&mut self, scaling: &Scaling) {
         (self.training, self.held_out) = (self.training.scaled(scaling), self.held_out.scaled(scaling));
-        self.trainer.set_class_shares(scaling.class_shares());
-        self.trainer.set_class_weights(&match &self.study.keys().train.class_weights {
-            ClassWeights::Equal => Vec::new(),
-            ClassWeights::Balanced => learn::balanced_weights(scaling.class_shares()),
-            ClassWeights::Given(weights) => weights.clone(),
-        });
+        weigh_classes(&mut self.trainer, &self.study, scaling);
     }
 
+    /// Gives the count of steps done.
     fn train(
         &mut self,
         model: &mut [f32],
-        optimiser: Optimiser,
+        (optimiser, pull): (Optimiser, Pull),
         deadline: Millis,
         watch: Watch,
         secrets: &mut Secrets,
-    ) {
+    ) -> usize {
         let private = self.study.budget().and_then(|budget| budget.private_steps());
         let mut proceed = |done: usize, steps: usize| {
             (watch.progress)(done as f32 / steps as f32);
@@ -112,10 +140,15 @@ impl Site {
             private.is_some() || done == 0 || (watch.clock)() < deadline
         };
         let (rows, epochs) = (Rows(&self.training), self.study.keys().train.epochs);
-        match &private {
-            Some(steps) => self.trainer.train_private(model, &rows, optimiser, steps, secrets, &mut proceed),
-            None => self.trainer.train(model, &rows, optimiser, epochs, secrets, &mut proceed),
-        };
+        self.trainer.begin(
+            model,
+            &rows,
+            optimiser,
+            private.map_or(Course::Epochs(epochs), Course::Private),
+            pull,
+        );
+        self.trainer.advance(model, &rows, secrets, &mut proceed);
+        self.trainer.finish(model)
     }
 
     /// Trains a model on these rows alone, as the study would, and scores both on the held-out rows.
@@ -142,7 +175,7 @@ impl Site {
         let mut last = None;
         for round in 1..=rounds {
             let quiet = Watch { clock: watch.clock, progress: &mut |_| () };
-            self.train(&mut alone, self.study.optimiser(round), deadline, quiet, secrets);
+            self.train(&mut alone, (self.study.optimiser(round), Pull::default()), deadline, quiet, secrets);
             (watch.progress)(round as f32 / rounds as f32);
             last = Some(round);
             if (watch.clock)() >= deadline {
@@ -160,6 +193,11 @@ impl Site {
 impl Update {
     pub fn failed(&self) -> bool {
         matches!(self, Self::Weighted { tally, .. } if tally.failed > 0.0)
+    }
+
+    /// What the values are multiplied by as they are encoded.
+    pub fn weight(&self) -> f64 {
+        if let Self::Weighted { tally, .. } = self { tally.weight } else { 1.0 }
     }
 
     /// The integers to deal.
