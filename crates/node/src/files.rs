@@ -9,9 +9,9 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use data::{Dataset, Labels, Schema};
-use protocol::{Bundle, Study, study::STUDY_LIMIT};
+use protocol::{Bundle, Study, study::STUDY_LIMIT, value::Table};
 
-use crate::console;
+use crate::{console, npy};
 
 /// The largest model in double precision, with room for a larger last layer and the header.
 const MODEL_LIMIT: u64 = 16 * learn::MAX_PARAMETERS as u64;
@@ -27,14 +27,17 @@ pub enum Readers {
 /// Reads a study, with overrides written as `KEY=VALUE`, and the files that it names, which lie relative to it.
 pub fn read_bundle(path: &Path, overrides: &[String]) -> Result<Bundle> {
     let bytes = read_limited(path, STUDY_LIMIT as u64, "a study")?;
-    let text = str::from_utf8(&bytes)
-        .ok()
+    let text = study_text(&bytes)
         .with_context(|| format!("{} is not UTF-8 text; `tabswarm init` writes a study", path.display()))?;
     let read = |name: &str| {
         read_data_file(&path.with_file_name(name)).map(Bytes::from).map_err(|error| format!("{error:#}"))
     };
-    Bundle::load(text.trim_start_matches('\u{feff}'), overrides, read)
-        .with_context(|| path.display().to_string())
+    Bundle::load(text, overrides, read).with_context(|| path.display().to_string())
+}
+
+/// A study's text, without the mark that some editors put before it.
+pub fn study_text(bytes: &[u8]) -> Option<&str> {
+    Some(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}'))
 }
 
 /// The schema by which a study's data files are read.
@@ -51,6 +54,23 @@ pub fn read_rows(path: &Path, study: &Study, labels: Labels) -> Result<Dataset> 
         .iter()
         .for_each(|warning| console::note(format!("warning: {}: {warning}", path.display())));
     Ok(rows)
+}
+
+/// Checks labelled data, and gives it as one file that the study's schema reads. Photos are decoded here, once.
+pub fn read_as_one_file(path: &Path, study: &Study) -> Result<Vec<u8>> {
+    let schema = schema_of(study)?;
+    if let Schema::Images(_) = schema {
+        return Ok(read_rows(path, study, Labels::Required)?.to_npz(schema)?);
+    }
+    let file = read_data_file(path)?;
+    schema.read(&file).with_context(|| path.display().to_string())?;
+    Ok(file)
+}
+
+/// A table as `.npy`. One column makes an array of one dimension.
+pub fn table_as_npy(table: &Table) -> Vec<u8> {
+    let shape = [table.rows().len(), table.columns()];
+    npy::write(&shape[..table.columns().min(2)], table.values())
 }
 
 /// Reads a data file's bytes.

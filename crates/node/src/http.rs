@@ -1,9 +1,10 @@
-//! The web server: the page, the demo's public data, and the WebSocket that libp2p runs over.
+//! The web server: the pages, the API, the demo's public data, and the WebSocket that libp2p runs over.
 
 use std::{
     io::Read,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -17,11 +18,19 @@ use axum::{
     middleware,
     response::{IntoResponse, Response},
     routing::get,
-    serve::ListenerExt,
+    serve::Listener,
 };
 use bytes::Bytes;
 use flate2::read::GzDecoder;
 use futures::{SinkExt, TryStreamExt, future};
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
 use net::{Acceptor, FRAME_LIMIT};
 use tokio::net::TcpListener;
 
@@ -29,6 +38,8 @@ use tokio::net::TcpListener;
 static ASSETS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 const USUAL_PORT: u16 = 8080;
+/// How long a connection may take to send the head of its first request, or of its next.
+const IDLE_LIMIT: Duration = Duration::from_secs(30);
 const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; object-src 'none'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
@@ -46,16 +57,32 @@ pub async fn listen(wanted: Option<SocketAddr>, before: Option<u16>) -> Result<T
     listener.with_context(|| format!("cannot listen at {address}; choose another with --listen"))
 }
 
-/// Serves until it is dropped. `slices` are files that anybody may fetch.
-pub async fn serve(listener: TcpListener, acceptor: Acceptor, slices: Vec<Bytes>) -> Result<()> {
+/// Serves until it is dropped. `slices` are files that anybody may fetch, and `api` guards itself.
+pub async fn serve(listener: TcpListener, acceptor: Acceptor, slices: Vec<Bytes>, api: Router) {
     let routes = Router::new()
         .route("/p2p", get(upgrade).with_state(acceptor))
         .route("/data/{file}", get(slice).with_state(Arc::from(slices)))
+        .merge(api)
         .fallback(get(asset))
         .layer(middleware::map_response(guard));
-    // A round is many small messages that each wait for an answer.
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await?)
+    accept(listener, routes, IDLE_LIMIT).await
+}
+
+/// `axum::serve` would keep a silent connection for ever.
+async fn accept(mut listener: TcpListener, routes: Router, idle_limit: Duration) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(idle_limit);
+    loop {
+        let (socket, remote) = Listener::accept(&mut listener).await;
+        // A round is many small messages that each wait for an answer.
+        drop(socket.set_nodelay(true));
+        let routes = TowerToHyperService::new(routes.clone());
+        let service = service_fn(move |mut request| {
+            request.extensions_mut().insert(ConnectInfo(remote));
+            routes.call(request)
+        });
+        tokio::spawn(http.serve_connection(TokioIo::new(socket), service).with_upgrades());
+    }
 }
 
 async fn guard(mut response: Response) -> Response {
@@ -99,8 +126,13 @@ async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
     };
     // A gzip file ends with the checksum and the length of its content.
     let tag = format!("W/\"{}\"", hex::encode(&packed[packed.len() - 8..]));
-    let headers =
-        [(header::CONTENT_TYPE, media_type(route)), (header::ETAG, &tag), (header::VARY, "accept-encoding")];
+    let headers = [
+        (header::CONTENT_TYPE, media_type(route)),
+        (header::ETAG, &tag),
+        (header::VARY, "accept-encoding"),
+        // These files are the same for everybody, and a page on any origin may import the client.
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+    ];
     Ok(if mentions(header::IF_NONE_MATCH, &tag) {
         (StatusCode::NOT_MODIFIED, headers).into_response()
     } else if mentions(header::ACCEPT_ENCODING, "gzip") {
@@ -117,6 +149,7 @@ fn media_type(route: &str) -> &'static str {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",
+        Some("ts") => "text/plain; charset=utf-8",
         Some("json") => "application/json",
         Some("svg") => "image/svg+xml",
         Some("png") => "image/png",
@@ -138,6 +171,25 @@ mod tests {
         assert!(listen(Some(address), None).await.is_err());
         drop(first);
         assert_eq!(listen(any, Some(address.port())).await.unwrap().local_addr().unwrap(), address);
+    }
+
+    #[tokio::test]
+    async fn a_silent_connection_is_closed_and_a_slow_answer_is_not() {
+        const LIMIT: Duration = Duration::from_secs(1);
+        let listener = listen(Some((Ipv4Addr::LOCALHOST, 0).into()), None).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let slow = async || tokio::time::sleep(2 * LIMIT).await;
+        tokio::spawn(accept(listener, Router::new().route("/", get(slow)), LIMIT));
+        let until_closed = |request: &'static str| {
+            let mut socket = std::net::TcpStream::connect(address).unwrap();
+            std::io::Write::write_all(&mut socket, request.as_bytes()).unwrap();
+            socket.set_read_timeout(Some(120 * LIMIT)).unwrap();
+            tokio::task::spawn_blocking(move || std::io::read_to_string(socket).unwrap())
+        };
+        let answers =
+            future::join_all(["", "GET / HT", "GET / HTTP/1.1\r\nhost: a\r\n\r\n"].map(until_closed));
+        let answered = answers.await.into_iter().map(|answer| answer.unwrap().starts_with("HTTP/1.1 200"));
+        assert_eq!(answered.collect::<Vec<_>>(), [false, false, true]);
     }
 
     #[tokio::test]

@@ -1,12 +1,14 @@
 //! The `tabswarm` command, as a library. A program that calls [`main_with`] has every command, and can run
 //! studies that name tasks of its own.
 
+mod api;
 mod commands;
 mod console;
 mod files;
 mod host;
 mod http;
 mod link;
+mod npy;
 mod report;
 mod state;
 mod system;
@@ -19,7 +21,10 @@ pub use protocol;
 use protocol::tasks::Tasks;
 
 use crate::{
-    commands::{check, demo, export, helper, init, invite, join, predict, serve, simulate},
+    commands::{
+        check, demo, export, helper, init, invite, join, log, predict, run, runs, serve, simulate, status,
+        stop,
+    },
     console::Console,
 };
 
@@ -43,8 +48,18 @@ enum Command {
     Init(init::Args),
     /// Checks a study, and reads a data file exactly as a tab would
     Check(check::Args),
-    /// Runs the node of a study. With the same --state it resumes
+    /// Runs the node. With the same --state it resumes, and with no study it waits for runs
     Serve(serve::Args),
+    /// Adds a run to the node's queue. Its volunteers need no new link
+    Run(run::Args),
+    /// Lists the runs
+    Runs,
+    /// Says how a run stands
+    Status(commands::Named),
+    /// Prints what has happened in a run
+    Log(log::Args),
+    /// Ends a run, and keeps what it has done
+    Stop(commands::Named),
     /// Joins a study as a native volunteer
     Join(join::Args),
     /// Makes, lists and revokes links
@@ -53,7 +68,7 @@ enum Command {
     Helper(helper::Args),
     /// Runs a study with simulated volunteers, on a virtual network
     Simulate(simulate::Args),
-    /// Writes a run's model as .safetensors, .npz or .onnx
+    /// Writes a run's model as .safetensors, .npz or .onnx, or one of its globals
     Export(export::Args),
     /// Prints a run's predictions for a file, as CSV
     Predict(predict::Args),
@@ -118,6 +133,11 @@ fn run(Cli { command, demo, shared }: Cli) -> Result<()> {
         Command::Init(args) => init::run(args, &shared),
         Command::Check(args) => check::run(args, &shared),
         Command::Serve(args) => system::block_on(serve::run(args, &shared)),
+        Command::Run(args) => run::run(args, &shared),
+        Command::Runs => runs::run(&shared),
+        Command::Status(named) => status::run(named, &shared),
+        Command::Log(args) => log::run(args, &shared),
+        Command::Stop(named) => stop::run(named, &shared),
         Command::Join(args) => system::block_on(join::run(args, &shared)),
         Command::Invite(args) => invite::run(args, &shared),
         Command::Simulate(args) => simulate::run(args, &shared),

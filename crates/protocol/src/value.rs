@@ -41,6 +41,10 @@ impl Value {
     }
 }
 
+impl crate::stored::Stored for Value {
+    const VERSION: u8 = 1;
+}
+
 impl From<Table> for Value {
     fn from(table: Table) -> Self {
         Self::Table(table)

@@ -4,8 +4,9 @@ use std::{env, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use data::Schema;
 use protocol::{
-    Identity, Invite, Millis, Study,
+    Bundle, Identity, Invite, Millis,
     node::Admission,
     simulator::Attack,
     volunteer::{Input, Role},
@@ -15,11 +16,11 @@ use protocol::{
 use crate::{
     Overrides, Shared, console, files,
     host::{
-        node::{self, Manner},
+        node::{self, Manner, Served},
         volunteer::{self, News},
     },
     link::Link,
-    state::{self, Folder},
+    state::{self, Folder, NewRun},
     system,
 };
 
@@ -51,12 +52,15 @@ pub struct Args {
 
 pub async fn run(args: Args, shared: &Shared) -> Result<()> {
     let workers = built_in_workers(&args)?;
-    let study = Study::load(STUDY, &args.overrides.set)?;
-    let test = study.keys().data.read(TEST).context("the demo's images do not fit the study")?;
-    let slices = cut_slices(&study)?;
+    let no_files = |_: &str| Err("the demo reads no files".to_owned());
+    let bundle = Bundle::load(STUDY, &args.overrides.set, no_files)?;
+    let study = bundle.study.clone();
+    let schema = files::schema_of(&study)?;
+    let test = schema.read(TEST).context("the demo's images do not fit the study")?;
+    let slices = cut_slices(schema)?;
     let folder = Folder::at(&shared.state.clone().map_or_else(fresh_folder, Ok)?)?;
-    let host =
-        node::Host::open(folder, study.clone(), &super::Start::default(), shared.listen, false).await?;
+    let host = node::Host::open(folder, shared.listen, false).await?;
+    let run = host.serve(NewRun::new(bundle, args.overrides.set)?)?;
 
     let mut secrets = system::secrets()?;
     let mut guests = Vec::new();
@@ -77,15 +81,20 @@ pub async fn run(args: Args, shared: &Shared) -> Result<()> {
     if let Some(link) = host.link.as_ref().filter(|_| attended && !args.no_open) {
         open_browser(link.to_string());
     }
-    let manner = Manner {
-        attended,
+    let served = run.map(|run| Served {
+        run,
         start_at: keys.start.volunteers.or((!attended).then_some(guests.len().max(keys.cohort.min))),
         start_after_tab: (attended && keys.start.volunteers.is_none()).then_some(START_AFTER_TAB),
+    });
+    let manner = Manner {
+        attended,
+        served,
         pace: if attended { PACE } else { 0 },
         once: !attended,
         test: Some(test),
-        slices,
+        slices: Some((schema.clone(), slices)),
         guests,
+        tasks: shared.tasks.clone(),
     };
     host.hold(manner, shared.console()).await
 }
@@ -108,8 +117,7 @@ fn built_in_workers(args: &Args) -> Result<Vec<(String, Worker)>> {
     Ok((1..=all).map(worker).collect())
 }
 
-fn cut_slices(study: &Study) -> Result<Vec<Bytes>> {
-    let schema = &study.keys().data;
+fn cut_slices(schema: &Schema) -> Result<Vec<Bytes>> {
     let images = schema.read(TRAIN)?;
     let rows: Vec<_> = (0..images.len()).collect();
     rows.chunks(SLICE_ROWS).map(|rows| Ok(images.select(rows).to_npz(schema)?.into())).collect()
@@ -158,11 +166,12 @@ mod tests {
 
     #[test]
     fn the_slices_are_six_even_thousands() {
-        let study = Study::load(STUDY, &[]).unwrap();
-        let slices = cut_slices(&study).unwrap();
+        let study = protocol::Study::load(STUDY, &[]).unwrap();
+        let schema = study.schema().unwrap();
+        let slices = cut_slices(schema).unwrap();
         assert_eq!(std::collections::BTreeSet::from_iter(&slices).len(), 6);
         for slice in &slices {
-            assert_eq!(study.keys().data.read(slice).unwrap().class_counts(), [100; 10]);
+            assert_eq!(schema.read(slice).unwrap().class_counts(), [100; 10]);
         }
     }
 }

@@ -35,7 +35,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
 
 /// A line for each row, in order: a photo's path, the prediction, and each class's probability.
 fn write(model: &Model, rows: &Dataset, out: impl Write) -> csv::Result<()> {
-    let schema = &model.study.keys().data;
+    let schema = model.schema();
     let classes: Vec<_> = (0..schema.class_count()).map(|class| schema.class_name(class)).collect();
     let mut out = csv::Writer::from_writer(out);
     let file = (!rows.is_empty() && rows.path(0).is_some()).then(|| "file".to_owned());
@@ -76,12 +76,12 @@ mod tests {
         let text = "name = 'a'\nmodel.preset = 'linear'\n[data]\nkind = 'table'\nlabel = 'y'\n\
                     classes = [-1, '=cmd()']\ncolumns = [{ name = 'x', scale = 1 }, { name = 'y' }]";
         let study = Study::load(text, &[]).unwrap();
-        let schema = &study.keys().data;
+        let schema = study.schema().unwrap();
         let (rows, _) = schema.load(b"x\n4\n?\n-4\n", Labels::Ignored, &mut |_| ()).unwrap();
         // The second class's score is 50x, and a missing x counts for the first.
         let parameters = vec![0.0, 200.0, 50.0, 0.0, 0.0, 0.0];
         let mut out = Vec::new();
-        write(&Model { scaling: Scaling::coarse(schema), parameters, study }, &rows, &mut out).unwrap();
+        write(&Model::new(&study, parameters, Scaling::coarse(schema)).unwrap(), &rows, &mut out).unwrap();
         assert_eq!(
             String::from_utf8(out).unwrap(),
             "prediction,p(-1),p(=cmd())\n'=cmd(),0,1\n-1,1,0\n-1,1,0\n"

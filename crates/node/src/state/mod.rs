@@ -2,12 +2,14 @@
 
 mod home;
 mod invites;
-mod runs;
+mod store;
 
 use std::{
     fs::File,
     net::SocketAddr,
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,7 +19,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use self::{
     home::Home,
     invites::{Entry, Invites},
-    runs::Run,
+    store::{Line, NewRun, Orders, Origin, RESULTS_LIMIT, Run, Status, Store},
 };
 use crate::{
     files::{self, Readers},
@@ -53,6 +55,9 @@ pub struct Owner {
     /// A node's open link, or the link that a helper last joined by.
     #[serde(with = "optional_text")]
     pub link: Option<Link>,
+    /// What a node's API asks for. A node that finds none makes one.
+    #[serde(default)]
+    pub token: Option<String>,
 }
 
 impl Owner {
@@ -74,12 +79,22 @@ impl Folder {
     /// Keeps any second node or helper out, for as long as the file is held.
     pub fn occupy(&self) -> Result<File> {
         files::make_folder(&self.0)?;
-        files::try_lock(&self.0.join("running.lock"))?.with_context(|| {
-            format!(
-                "another tabswarm is using {}; stop it, or choose another folder with --state",
-                self.0.display()
-            )
-        })
+        // A command that asks whether a node is up holds the lock for a moment.
+        for _ in 0..20 {
+            if let Some(lock) = self.try_occupy()? {
+                return Ok(lock);
+            }
+            thread::sleep(Duration::from_millis(25));
+        }
+        bail!(
+            "another tabswarm is using {}; stop it, or choose another folder with --state",
+            self.0.display()
+        )
+    }
+
+    /// The same, unless a node is up.
+    pub fn try_occupy(&self) -> Result<Option<File>> {
+        files::try_lock(&self.0.join("running.lock"))
     }
 
     /// The owner, if the folder has been used.
@@ -92,7 +107,7 @@ impl Folder {
         let _lock = self.lock_for_editing()?;
         let mut owner = match self.owner()? {
             Some(owner) => owner,
-            None => Owner { role, seed: system::secrets()?.bytes(), address: None, link: None },
+            None => Owner { role, seed: system::secrets()?.bytes(), address: None, link: None, token: None },
         };
         ensure!(
             owner.role == role,

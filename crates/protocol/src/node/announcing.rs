@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Body, Digest, Effect, Millis, PeerKey, Signed,
+    control::{self, Shared},
     graph::{Mode, Phase},
     identity::Statement,
     manifest::{Global, Manifest, Task, chunk_hash, cut_into_chunks, send_chunk},
@@ -34,7 +35,11 @@ impl Node {
         let (mut manifest, mut chunks) = self.manifest(self.study.graph().takes_model(&vertex));
         (manifest.task, manifest.training_time) = (task, training_time);
         (manifest.round, manifest.attempt) = (self.round_of(&vertex), self.checkpoint.attempts);
-        for (tag, value) in self.checkpoint.inputs(&self.study, &vertex, Mode::Broadcast) {
+        let mut inputs = self.checkpoint.inputs(&self.study, &vertex, Mode::Broadcast);
+        if Shared::goes_to(&self.study, task) {
+            inputs.insert(control::TAG.to_owned(), Shared::write(&self.study, &self.checkpoint));
+        }
+        for (tag, value) in inputs {
             let (global, its) = Global::cut(&tag, &value);
             manifest.globals.push(global);
             chunks.extend(its);
@@ -103,20 +108,8 @@ impl Node {
 
     /// Announces the end of the run, with its model.
     pub(super) fn finish(&mut self) {
-        let Some(ending) = self.checkpoint.ending else { return };
+        let Some(finished) = self.checkpoint.report(&self.study) else { return };
         let (manifest, chunks) = self.manifest(self.study.graph().has_model());
-        let (checkpoint, score) = (&self.checkpoint, manifest.score);
-        let finished = Report::Finished {
-            ending,
-            details: checkpoint.details.clone(),
-            rounds: checkpoint.rounds,
-            accuracy: score.filter(|score| score.rmse.is_none()).map(|score| score.accuracy),
-            rmse: score.and_then(|score| score.rmse),
-            metrics: checkpoint.metrics.clone(),
-            evaluation: checkpoint.evaluation.clone(),
-            best_accuracy: checkpoint.best_accuracy(),
-            epsilon: checkpoint.epsilon(&self.study),
-        };
         self.announced.clear();
         self.put_up(manifest, chunks, None);
         // Not gossip: the process may be about to exit, and gossip could overtake the last cohort's outcome.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use learn::strategies::Memory;
 use serde::{Deserialize, Serialize};
 
-use super::{bound::Bound, measures::Evaluation, progress::Progress};
+use super::{bound::Bound, measures::Evaluation, progress::Progress, report::Report};
 use crate::{
     Digest, Model, ModelError, PeerKey, Secrets, Study,
     graph::{MODEL, Mode, SCALING, Side, Vertex},
@@ -41,6 +42,10 @@ pub struct Checkpoint {
     pub bound: Bound,
     /// The model's parameters.
     pub model: Vec<f32>,
+    /// What the strategy keeps from round to round.
+    pub memory: Memory,
+    /// Whether the last round was undone.
+    pub rolled_back: bool,
     /// The score after each round that has one.
     pub scores: Vec<Score>,
     /// The statistics, once they have been tried for. A host puts those of an earlier run with the same schema
@@ -126,6 +131,22 @@ impl Checkpoint {
             self.counted.drain(..self.counted.len().saturating_sub(COUNTED_LIMIT));
             self.counted.extend_from_slice(latest);
         }
+    }
+
+    /// The report of the run's end, if it is over.
+    pub fn report(&self, study: &Study) -> Option<Report> {
+        let score = self.scores.last();
+        Some(Report::Finished {
+            ending: self.ending?,
+            details: self.details.clone(),
+            rounds: self.rounds,
+            accuracy: score.filter(|score| score.rmse.is_none()).map(|score| score.accuracy),
+            rmse: score.and_then(|score| score.rmse),
+            metrics: self.metrics.clone(),
+            evaluation: self.evaluation.clone(),
+            best_accuracy: self.best_accuracy(),
+            epsilon: self.epsilon(study),
+        })
     }
 
     /// The highest accuracy so far.
