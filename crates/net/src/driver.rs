@@ -58,6 +58,9 @@ pub trait Role {
 
     fn admit(&mut self, _swarm: &mut Swarm<Behaviour<Self::Relay>>, _peer: PeerId) {}
 
+    /// The node is not to be dialled before this time.
+    fn stay_away(&mut self, _until: Millis) {}
+
     fn set_neighbours(&mut self, _now: Millis, _neighbours: &[PeerKey]) {}
 }
 
@@ -67,7 +70,7 @@ pub struct Driver<R: Role, M: Machine, O> {
     /// The only author of gossip.
     node: PeerKey,
     links: Links,
-    /// Dropped peers, and when they may come back.
+    /// Dropped peers, or the node that this one is away from, and when they may come back.
     barred: HashMap<PeerKey, Millis>,
     machine: M,
     /// Events that arose while effects were carried out.
@@ -216,7 +219,8 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
     }
 
     fn on_connection(&mut self, id: ConnectionId, peer: PeerId) {
-        let welcome = keys::peer_key(peer).filter(|peer| !self.stopping && !self.barred.contains_key(peer));
+        let barred = |peer: &PeerKey| self.barred.get(peer).is_some_and(|until| *until > self.now());
+        let welcome = keys::peer_key(peer).filter(|peer| !self.stopping && !barred(peer));
         let Some(peer) = welcome else { return self.close(id) };
         if let Some(replaced) = self.links.of(peer) {
             self.close(replaced);
@@ -292,12 +296,21 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
             }
             Effect::Drop { peer, reason } => {
                 tracing::warn!("dropped {}: {reason}", peer.short());
-                self.barred.insert(peer, self.now() + BAR_TIME);
-                self.links.of(peer).into_iter().for_each(|id| self.retire(id));
+                self.bar(peer, self.now() + BAR_TIME);
+            }
+            Effect::Away(time) => {
+                let until = self.now().saturating_add(time);
+                self.role.stay_away(until);
+                self.bar(self.node, until);
             }
             Effect::Stop => self.stop(),
             Effect::Host(output) => (self.outputs)(output),
         }
+    }
+
+    fn bar(&mut self, peer: PeerKey, until: Millis) {
+        self.barred.insert(peer, until);
+        self.links.of(peer).into_iter().for_each(|id| self.retire(id));
     }
 
     fn stop(&mut self) {

@@ -21,6 +21,7 @@ mod origin;
 #[cfg_attr(target_arch = "wasm32", path = "browser.rs")]
 #[cfg_attr(not(target_arch = "wasm32"), path = "native.rs")]
 mod platform;
+mod redial;
 mod streams;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;

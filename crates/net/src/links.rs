@@ -115,16 +115,21 @@ impl Links {
         true
     }
 
+    /// An open link's limit never falls, because a large message of the run before may still be on its way.
     pub fn set_limit(&mut self, limit: usize) {
         self.limit = limit;
-        self.all.values().filter(|link| link.admitted).for_each(|link| link.limit.store(limit, Relaxed));
+        for link in self.all.values().filter(|link| link.admitted) {
+            link.limit.fetch_max(limit, Relaxed);
+        }
     }
 
     /// Queues a message, or names the link whose queue is full.
     pub fn send(&self, peer: PeerKey, message: &Message) -> Result<(), ConnectionId> {
         let Some(id) = self.of(peer) else { return Ok(()) };
-        let Some(outbox) = &self.all[&id].outbox else { return Ok(()) };
-        if outbox.waiting() > self.limit.saturating_mul(QUEUE_MESSAGES).max(QUEUE_BYTES) {
+        let Link { outbox: Some(outbox), limit, .. } = &self.all[&id] else { return Ok(()) };
+        if outbox.waiting()
+            > limit.load(Relaxed).max(self.limit).saturating_mul(QUEUE_MESSAGES).max(QUEUE_BYTES)
+        {
             return Err(id);
         }
         outbox.push(message);

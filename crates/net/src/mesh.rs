@@ -56,6 +56,7 @@ struct Tab {
 pub struct Mesh {
     me: PeerId,
     tabs: HashMap<PeerId, Tab>,
+    listed: bool,
 }
 
 /// True for exactly one side of a pair, and for about half of any one tab's pairs.
@@ -66,7 +67,12 @@ fn dials(me: PeerId, other: PeerId) -> bool {
 
 impl Mesh {
     pub fn new(me: PeerId) -> Self {
-        Self { me, tabs: HashMap::new() }
+        Self { me, tabs: HashMap::new(), listed: false }
+    }
+
+    /// Whether the latest list names anybody.
+    pub fn has_neighbours(&self) -> bool {
+        self.listed
     }
 
     /// Replaces the list of neighbours.
@@ -80,6 +86,7 @@ impl Mesh {
             // A list names only tabs that are with the node, so the relay will soon know this one.
             (tab.expires, tab.ours, tab.unreached) = (None, dials(self.me, peer), 0);
         }
+        self.listed = self.tabs.values().any(|tab| tab.expires.is_none());
     }
 
     pub fn linked(&mut self, peer: PeerId, now: Millis) {

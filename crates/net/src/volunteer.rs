@@ -5,6 +5,7 @@ use libp2p::{
     Multiaddr, PeerId, Swarm, TransportError,
     connection_limits::ConnectionLimits,
     core::transport::ListenerId,
+    identity::Keypair,
     multiaddr::Protocol,
     relay,
     swarm::{DialError, ListenError, SwarmEvent, behaviour::toggle::Toggle, dial_opts::DialOpts},
@@ -16,14 +17,13 @@ use crate::{
     behaviour::{self, Behaviour},
     driver::{Driver, News, Role},
     keys,
-    mesh::{Backoff, Chore, Mesh},
+    mesh::{Chore, Mesh},
     origin::Origin,
     platform,
-    transport::{self, Sockets},
+    redial::{RETRY, Redial},
+    transport::{self, Secured, Sockets},
 };
 
-/// Between attempts to reach the node, or to reserve a place at its relay.
-const RETRY: Backoff = Backoff { first: 100, longest: 3_000 };
 /// The most links that other tabs may have opened to this one, and the most that they may be opening.
 const INBOUND_LINKS: u32 = 96;
 const INBOUND_ATTEMPTS: u32 = 48;
@@ -33,6 +33,21 @@ const INBOUND_ATTEMPTS: u32 = 48;
 /// `origin` is that of the node's page, such as `http://127.0.0.1:8080`, and `node` is the key that it must
 /// have. A node that does not answer is dialled again for ever. Outside a browser this needs a tokio runtime.
 pub async fn run_volunteer<M: Machine>(
+    identity: &Identity,
+    origin: &str,
+    node: PeerKey,
+    machine: M,
+    inputs: impl Stream<Item = M::Input> + Unpin,
+    outputs: impl FnMut(M::Output),
+) -> Result<(), Error> {
+    run_linked(platform::with_direct_links, identity, origin, node, machine, inputs, outputs).await
+}
+
+/// Adds the means of reaching other volunteers, if there are any, to the transport that reaches the node.
+pub type Linker = fn(Secured, &Keypair) -> Result<(Secured, Option<relay::client::Behaviour>), Error>;
+
+pub async fn run_linked<M: Machine>(
+    linker: Linker,
     identity: &Identity,
     origin: &str,
     node: PeerKey,
@@ -54,14 +69,13 @@ pub async fn run_volunteer<M: Machine>(
         connect: Box::new(move |address| (*address == only).then(|| platform::connect(place.clone()))),
         arrivals: stream::pending().boxed(),
     };
-    let (transport, relay) = platform::with_direct_links(transport::secure(to_node, &keypair)?, &keypair)?;
+    let (transport, relay) = linker(transport::secure(to_node, &keypair)?, &keypair)?;
     let volunteer = Volunteer {
         origin: origin.to_owned(),
         node,
         node_id,
         address,
-        dial_at: Some(0),
-        failures: 0,
+        redial: Redial::at_once(),
         admitted: false,
         mesh: relay.is_some().then(|| Mesh::new(me)),
         reservation: None,
@@ -81,15 +95,13 @@ struct Volunteer {
     node: PeerKey,
     node_id: PeerId,
     address: Multiaddr,
-    /// When to dial the node. None while connected or dialling.
-    dial_at: Option<Millis>,
-    /// Attempts since the node last spoke.
-    failures: u32,
+    redial: Redial,
     /// Whether the node has spoken on this connection, which it does on admitting a peer.
     admitted: bool,
     /// Only a tab has one.
     mesh: Option<Mesh>,
-    /// The place at the relay through which other tabs reach this one.
+    /// The place at the relay through which other tabs reach this one. Whoever does is told this tab's
+    /// addresses, so it is held only while the machine names neighbours.
     reservation: Option<ListenerId>,
     reserve_at: Millis,
     refusals: u32,
@@ -100,7 +112,7 @@ type Relay = Toggle<relay::client::Behaviour>;
 impl Volunteer {
     fn lost_node(&mut self, now: Millis) {
         self.admitted = false;
-        self.dial_at = Some(now + RETRY.after(&mut self.failures));
+        self.redial.lost(now);
     }
 
     fn observe_node(&mut self, now: Millis, news: &News<Relay>) -> Result<Option<PeerId>, Error> {
@@ -151,9 +163,16 @@ impl Volunteer {
     }
 
     fn tend_mesh(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
-        let mesh = self.mesh.as_mut().filter(|_| self.admitted)?;
+        let mesh = self.mesh.as_mut()?;
+        if let Some(listener) = self.reservation.take_if(|_| !mesh.has_neighbours()) {
+            swarm.remove_listener(listener);
+            self.reserve_at = now;
+        }
+        if !self.admitted {
+            return None;
+        }
         let through_relay = || self.address.clone().with(Protocol::P2pCircuit).with(Protocol::WebRTC);
-        if self.reservation.is_none() && self.reserve_at <= now {
+        if mesh.has_neighbours() && self.reservation.is_none() && self.reserve_at <= now {
             self.reservation = swarm.listen_on(through_relay()).ok();
             self.reserve_at = now + RETRY.longest;
         }
@@ -167,7 +186,8 @@ impl Volunteer {
                 Chore::Close(peer) => drop(swarm.disconnect_peer_id(peer)),
             }
         }
-        mesh.due().into_iter().chain(self.reservation.is_none().then_some(self.reserve_at)).min()
+        let unreserved = mesh.has_neighbours() && self.reservation.is_none();
+        mesh.due().into_iter().chain(unreserved.then_some(self.reserve_at)).min()
     }
 }
 
@@ -194,20 +214,27 @@ impl Role for Volunteer {
     }
 
     fn tend(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
-        if self.dial_at.take_if(|due| *due <= now).is_some() {
+        if self.redial.take(now) {
             match swarm.dial(DialOpts::peer_id(self.node_id).addresses(vec![self.address.clone()]).build()) {
                 // The relay's client dials the node too, if it finds the connection gone.
                 Ok(()) | Err(DialError::DialPeerConditionFalse(_)) => {}
                 Err(_) => self.lost_node(now),
             }
         }
-        self.tend_mesh(swarm, now).into_iter().chain(self.dial_at).min()
+        self.tend_mesh(swarm, now).into_iter().chain(self.redial.due()).min()
     }
 
     fn heard(&mut self, peer: PeerKey) {
         if peer == self.node {
-            (self.admitted, self.failures) = (true, 0);
+            self.admitted = true;
+            self.redial.heard();
         }
+    }
+
+    fn stay_away(&mut self, until: Millis) {
+        // The relay's client would dial the node for the mesh's sake.
+        self.admitted = false;
+        self.redial.stay_away(until);
     }
 
     fn set_neighbours(&mut self, now: Millis, neighbours: &[PeerKey]) {

@@ -15,6 +15,7 @@ use crate::{
     platform,
     streams::Pair,
     transport::{Sockets, secure},
+    volunteer::{Linker, run_linked},
 };
 
 type Client = relay::client::Behaviour;
@@ -169,6 +170,43 @@ async fn only_admitted_peers_use_the_relay() {
     assert!(!caller.reaches(host_key).await);
     site.node.act([Effect::Admit(caller.key)]);
     assert!(caller.reaches(host_key).await);
+}
+
+#[tokio::test]
+async fn a_tab_takes_signalling_only_while_it_has_neighbours() {
+    // As in a browser, but the circuit that would carry the signalling stands for the link.
+    let linker: Linker = |to_node, keypair| {
+        let (relayed, client) = relay::client::new(keypair.public().to_peer_id());
+        let both = secure(relayed, keypair)?.or_transport(to_node).map(|link, _| link.into_inner());
+        Ok((both.boxed(), Some(client)))
+    };
+    let mut site = Site::new().await;
+    let (origin, node) = (site.origin(), site.node.key);
+    let mut tab = Party::start(identity(1), |identity, inputs, outputs| async move {
+        run_linked(linker, &identity, &origin, node, Puppet::default(), inputs, outputs).await
+    });
+    assert_eq!(tab.next().await, Seen::Connected(node));
+    assert_eq!(site.node.next().await, Seen::Connected(tab.key));
+    site.node.act([Effect::Admit(tab.key)]);
+
+    // A run without direct links, one with them, and both again.
+    let mut callers = Vec::new();
+    for (seed, neighbours) in [(2, false), (3, true), (4, false), (5, true)] {
+        if seed > 2 {
+            tab.act([Effect::Neighbours(Vec::from_iter(neighbours.then(|| identity(99).key())))]);
+        }
+        site.node.send(tab.key, message(seed.into(), 0));
+        while tab.next().await != Seen::Message(node, message(seed.into(), 0)) {}
+        let (mut caller, pair) = site.bare(seed).await;
+        site.node.act([Effect::Admit(caller.key)]);
+        assert!(caller.reserves().await);
+        if neighbours {
+            soon(async { while !caller.reaches(tab.key).await {} }).await;
+        } else {
+            assert!(!caller.reaches(tab.key).await);
+        }
+        callers.push((caller, pair));
+    }
 }
 
 #[test]

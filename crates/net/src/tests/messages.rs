@@ -84,6 +84,34 @@ async fn a_volunteer_dials_until_the_node_is_back() {
 }
 
 #[tokio::test]
+async fn a_volunteer_that_goes_away_has_its_last_word_and_is_back_no_sooner_than_it_said() {
+    let mut site = Site::new().await;
+    let mut member = site.member(1).await;
+    let (node, left) = (site.node.key, std::time::Instant::now());
+    member.act([Effect::Send { to: node, message: message(7, 500_000) }, Effect::Away(1_500)]);
+    assert_eq!(site.node.next().await, Seen::Message(member.key, message(7, 500_000)));
+    assert_eq!(site.node.next().await, Seen::Disconnected(member.key));
+    assert_eq!(site.node.next().await, Seen::Connected(member.key));
+    // The driver's clock counts whole milliseconds.
+    assert!(left.elapsed() >= Duration::from_millis(1_499));
+    // No attempt was made in between.
+    assert_eq!(member.next().await, Seen::Disconnected(node));
+    assert_eq!(member.next().await, Seen::Connected(node));
+}
+
+#[tokio::test]
+async fn a_smaller_run_takes_a_late_message_of_a_larger_one_but_not_on_a_new_link() {
+    let mut site = Site::new().await;
+    let early = site.member(1).await;
+    site.node.act([Effect::Limit(4 << 20), Effect::Limit(3 << 20)]);
+    let late = site.member(2).await;
+    early.send(site.node.key, message(1, 4 << 20));
+    assert_eq!(site.node.next().await, Seen::Message(early.key, message(1, 4 << 20)));
+    late.send(site.node.key, message(1, 4 << 20));
+    assert!(matches!(site.node.next().await, Seen::Garbled(peer, _) if peer == late.key));
+}
+
+#[tokio::test]
 async fn a_node_is_found_by_its_host_name() {
     let site = Site::new().await;
     let mut member = volunteer(1, format!("http://localhost:{}", site.address.port()), site.node.key);
