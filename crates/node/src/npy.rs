@@ -1,3 +1,3 @@
 //! NumPy's `.npy`, in which callers send and collect numbers.
 
-pub use data::npy::{read, write};
+pub use data::npy::{Numbers, read, write};

@@ -53,12 +53,19 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
 
 /// Whether somebody can type an answer.
 pub fn has_keyboard() -> bool {
+    can_type_at(io::stdin())
+}
+
+#[cfg(unix)]
+pub fn can_type_at(terminal: impl IsTerminal + std::os::fd::AsFd) -> bool {
     // The system suspends a background job that reads its terminal.
-    #[cfg(unix)]
-    if rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|front| front != rustix::process::getpgrp()) {
-        return false;
-    }
-    io::stdin().is_terminal()
+    let behind = rustix::termios::tcgetpgrp(&terminal).is_ok_and(|front| front != rustix::process::getpgrp());
+    !behind && terminal.is_terminal()
+}
+
+#[cfg(not(unix))]
+pub fn can_type_at(terminal: impl IsTerminal) -> bool {
+    terminal.is_terminal()
 }
 
 /// Whether somebody is watching, and can type.

@@ -5,7 +5,7 @@ use std::{path::Path, pin::pin};
 use anyhow::Result;
 use futures::{FutureExt, StreamExt};
 use protocol::{
-    volunteer::{Input, Role},
+    volunteer::{Input, Role, State},
     worker::Worker,
 };
 use serde_json::json;
@@ -26,6 +26,9 @@ const USUAL_FOLDER: &str = ".tabswarm-helper";
 pub struct Args {
     /// Any link to the node. Without one, the helper's key is printed
     url: Option<String>,
+    /// Waits for the node even if it goes away when no run is under way
+    #[arg(long, requires = "url")]
+    stay: bool,
 }
 
 pub async fn run(args: Args, shared: &Shared) -> Result<()> {
@@ -56,8 +59,13 @@ pub async fn run(args: Args, shared: &Shared) -> Result<()> {
         tokio::select! {
             news = host.next() => match news? {
                 Some(News::Offer(study, _)) => report::describe(&study, console),
-                Some(News::Status(status)) => progress.show(&status),
-                Some(News::Model(..)) => {}
+                Some(News::Status(status)) => {
+                    progress.show(&status);
+                    if status.state == State::Finished && status.unreachable && !args.stay {
+                        return Ok(());
+                    }
+                }
+                Some(News::Model(..) | News::Submission(_)) => {}
                 None => return Ok(()),
             },
             Some(invites) = changes.next() => admit(&host, &invites, console),

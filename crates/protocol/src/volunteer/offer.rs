@@ -57,7 +57,7 @@ impl Volunteer {
         if study.budget().is_some() && !helps {
             peer.ask_ledger(Debit::Nothing, study.hash(), None);
         }
-        let needs_file = study.schema().is_some() && !helps;
+        let needs_file = study.local_schema().is_some() && !helps;
         (self.study, self.agreed) = (Some(study), self.agreed || helps);
         if !needs_file {
             self.load(None);

@@ -76,6 +76,8 @@ pub struct Status {
     pub oddities: Vec<String>,
     /// Whether the volunteer has asked to sit out. A round that it is in is finished first.
     pub paused: bool,
+    /// Whether the connection to the node is lost. It is told in every state, even once a run is over.
+    pub unreachable: bool,
     /// The run, or 0 before one is offered.
     pub run: u32,
     /// The round under way, or 0 before the first.

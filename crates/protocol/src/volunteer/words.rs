@@ -18,7 +18,7 @@ impl Volunteer {
             _ if self.unreachable => (State::Reconnecting, "The node cannot be reached. Trying again…"),
             _ if self.study.is_none() => (State::Loading, "Reaching the node…"),
             (None, Some(rounds)) => return rounds.state(self.lobby),
-            _ if self.loading > 0 && self.study.as_ref().is_some_and(|it| it.schema().is_none()) => {
+            _ if self.loading > 0 && self.study.as_ref().is_some_and(|it| it.local_schema().is_none()) => {
                 (State::Loading, "Reading the study…")
             }
             _ if self.loading > 0 => (State::Loading, "Reading the data…"),
@@ -45,6 +45,7 @@ impl Volunteer {
             problem,
             oddities: self.peer.oddities.clone(),
             paused: self.peer.paused,
+            unreachable: self.unreachable,
             run,
             round,
             counted,
