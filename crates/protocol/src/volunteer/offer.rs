@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{
-    Consent, Debit, Output, Role, Stop, Volunteer,
+    Consent, Debit, Output, Role, State, Stop, Volunteer,
     breach::{Breach, require},
     rounds::Rounds,
 };
@@ -40,7 +40,8 @@ impl Volunteer {
 
     fn offer(&mut self, study: Study, slice: Option<u32>) -> Result<(), Stop> {
         let helps = self.peer.role == Role::Helper;
-        if helps && study.helper() != Some(self.peer.identity.key()) {
+        let pinned = study.helper() == Some(self.peer.identity.key());
+        if helps && !pinned && self.study.is_none() {
             return Err(Stop::Failed(
                 "The study does not pin this helper's key in `aggregate.helper`.".to_owned(),
             ));
@@ -58,7 +59,11 @@ impl Volunteer {
             peer.ask_ledger(Debit::Nothing, study.hash(), None);
         }
         let needs_file = study.local_schema().is_some() && !helps;
-        (self.study, self.agreed) = (Some(study), self.agreed || helps);
+        (self.study, self.agreed) = (Some(study), if helps { pinned } else { self.agreed });
+        if helps && !pinned {
+            let words = "This run does not pin this helper's key. Waiting for one that does…";
+            self.note = Some((State::Waiting, words.to_owned()));
+        }
         if !needs_file {
             self.load(None);
         }

@@ -76,7 +76,7 @@ pub async fn run(args: Args, shared: &Shared) -> Result<()> {
                     let study = args.take(study)?;
                     terms.offer(study.as_ref())?;
                     vectors.iter_mut().for_each(|vectors| vectors.offer(study.clone()));
-                    study.as_ref().and_then(Study::schema).map(|_| Input::Data(Bytes::new()))
+                    study.as_ref().and_then(Study::local_schema).map(|_| Input::Data(Bytes::new()))
                 }
                 Some(Ok(News::Status(status))) => {
                     answered |= status.state != State::Reconnecting;
