@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import { until } from "./until.js";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
-const binary = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "release/tabswarm");
+export const binary = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "release/tabswarm");
 
 export class Program {
   /** What it printed as JSON. */
@@ -19,13 +19,16 @@ export class Program {
   status;
   #child;
 
-  /** `input` goes to its standard input, which stays open, and `within` a command that it is run by. */
-  constructor(words, folder, { input, within = [] } = {}) {
-    this.name = `tabswarm ${words.join(" ")}`;
+  /**
+   * `input` goes to its standard input, which stays open, and `within` is a command that it is run by.
+   * `executable` is run in place of the binary, and `variables` are added to its environment.
+   */
+  constructor(words, folder, { input, within = [], executable = binary, variables } = {}) {
+    this.name = `${path.basename(executable)} ${words.join(" ")}`;
     // Whatever it keeps in the user's folders stays inside the test's.
     const homes = ["HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"].map((name) => [name, folder]);
-    const env = { ...process.env, ...Object.fromEntries(homes) };
-    const [command, ...rest] = [...within, binary, ...words];
+    const env = { ...process.env, ...Object.fromEntries(homes), ...variables };
+    const [command, ...rest] = [...within, executable, ...words];
     this.#child = spawn(command, rest, { cwd: folder, env, stdio: [input ? "pipe" : "ignore", "pipe", "pipe"] });
     this.#child.stdin?.on("error", () => {}).write(input);
     this.#child.on("error", (error) => (this.log += `${error}\n`));
@@ -96,8 +99,13 @@ export class Program {
     return this.status;
   }
 
-  kill() {
-    this.#child.kill("SIGKILL");
+  /** Writes to its standard input, and with `last` closes it. */
+  write(input, last = false) {
+    this.#child.stdin[last ? "end" : "write"](input);
+  }
+
+  kill(signal = "SIGKILL") {
+    this.#child.kill(signal);
     return this.exit();
   }
 }
