@@ -1,13 +1,13 @@
 // The organiser's dashboard: it asks the node what is new, and passes on the organiser's word.
 
-import { Refused, call, read, readAfter, takeToken } from "./dashboard/api.js";
+import { Refused, call, read, readAfter, save, takeToken } from "./dashboard/api.js";
 import { showFaults } from "./dashboard/faults.js";
 import { showInvite } from "./dashboard/invite.js";
 import { addToLog, clearLog } from "./dashboard/log.js";
 import { showPlots } from "./dashboard/plots.js";
 import { showRun, showRuns } from "./dashboard/runs.js";
 import { showVolunteers } from "./dashboard/volunteers.js";
-import { find, html, sentence, show, write } from "./dom.js";
+import { find, sentence, show, write } from "./dom.js";
 
 /** @import { Attempt, Finished, LogEntry, Run } from "./dashboard/events.js" */
 
@@ -121,11 +121,10 @@ onPress("stop", async () => {
   find("confirm", HTMLDialogElement).showModal();
 });
 onPress("really-stop", () => tell(doomed, "stop"));
-onPress("download", async () => {
-  const run = shown?.run;
-  const href = URL.createObjectURL(await (await call(`/runs/${run}/model`)).blob());
-  /** @type {HTMLElement} */ (html("a", { href, download: `run-${run}.safetensors` })).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+onPress("download", () => save(`/runs/${shown?.run}/model`, `run-${shown?.run}.safetensors`));
+onPress("download-result", () => {
+  const tag = find("result", HTMLSelectElement).value;
+  return save(`/runs/${shown?.run}/globals/${tag}`, `run-${shown?.run}-${tag.replace(/_csv$/, ".csv")}`);
 });
 
 for (const button of document.querySelectorAll("dialog button")) {

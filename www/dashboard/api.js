@@ -51,3 +51,15 @@ export async function readAfter(route, seq) {
   for (let page; (page = await read(`${route}?after=${entries.at(-1)?.seq ?? seq}`)).length; ) entries.push(...page);
   return entries;
 }
+
+/**
+ * Saves an answer as a file. A plain link could not carry the token.
+ * @param {string} route
+ * @param {string} name
+ */
+export async function save(route, name) {
+  const blob = await (await call(route)).blob();
+  const [href, download] = [URL.createObjectURL(blob), blob.type === "application/json" ? `${name}.json` : name];
+  Object.assign(document.createElement("a"), { href, download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -67,7 +67,7 @@ export interface Run {
   can_start: boolean;
   has_model: boolean;
   has_controller: boolean;
-  graph: { tasks: { phase: "before" | "round" | "after" }[] };
+  graph: { tasks: { phase: "before" | "round" | "after"; outputs: Record<string, unknown> }[]; globals: Record<string, unknown> };
 }
 
 export interface Invite {

@@ -44,6 +44,7 @@ export function showRun(run) {
   show("start", run?.can_start);
   show("stop", active);
   show("download", run?.has_model && run.rounds_done);
+  showResults(run);
   if (!run) return;
 
   write("number", String(run.run));
@@ -54,6 +55,18 @@ export function showRun(run) {
   const planned = !run.has_controller && run.graph.tasks.some(({ phase }) => phase === "round");
   show("bar", planned);
   write("round", `${planned ? `${grouped(run.rounds_done)} of ${counted(run.rounds, "round")}` : counted(run.rounds_done, "round")} done${task}`);
+}
+
+/**
+ * Offers the globals that tasks give, the last first. The model has its own button.
+ * @param {Run | undefined} run
+ */
+function showResults(run) {
+  const given = run?.graph.tasks.flatMap(({ outputs }) => Object.keys(outputs)).reverse();
+  const tags = [...new Set(given)].filter((tag) => run && tag in run.graph.globals && !(run.has_model && tag === "model"));
+  const choice = find("result", HTMLSelectElement);
+  if (String(tags) !== String([...choice.options].map(({ value }) => value))) choice.replaceChildren(...tags.map((tag) => new Option(tag)));
+  show("results-card", tags.length && (run?.rounds_done || run?.status === "finished"));
 }
 
 /**
