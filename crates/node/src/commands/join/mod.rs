@@ -3,7 +3,12 @@
 mod terms;
 mod vectors;
 
-use std::{path::PathBuf, pin::pin, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    pin::pin,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -57,7 +62,11 @@ pub async fn run(args: Args, shared: &Shared) -> Result<()> {
         data.metadata().with_context(|| format!("cannot read {}", data.display()))?;
     }
     let console = Console { json: shared.json || args.vectors };
-    let mut vectors = args.vectors.then(|| Vectors::from_standard_input(console)).transpose()?;
+    ensure!(
+        !args.vectors || !io::stdin().is_terminal(),
+        "--vectors reads .npy arrays from standard input; pipe them in"
+    );
+    let mut vectors = args.vectors.then(|| Vectors::new(console));
     let home = Home::open(shared.state.as_deref())?;
     let (identity, _reserved) = home.identity(&link.invite)?;
     let mut interruption = pin!(system::interruption()?.fuse());

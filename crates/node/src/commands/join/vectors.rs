@@ -1,11 +1,8 @@
 //! `join --vectors`: pairs the vectors on standard input with the rounds that want one.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, IsTerminal},
-};
+use std::{collections::BTreeMap, io};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use protocol::{Study, tasks::Reply, volunteer::Input};
 use serde::Serialize;
 use serde_json::json;
@@ -57,10 +54,9 @@ pub struct Vectors {
 }
 
 impl Vectors {
-    pub fn from_standard_input(console: Console) -> Result<Self> {
-        ensure!(!io::stdin().is_terminal(), "--vectors reads .npy arrays from standard input; pipe them in");
-        let (study, reading, end, wanting) = (None, None, None, None);
-        Ok(Self { console, run: 0, study, reading, count: 0, end, wanting, held: [].into(), sent: [].into() })
+    pub fn new(console: Console) -> Self {
+        let (run, study, reading, count, end, wanting, held, sent) = Default::default();
+        Self { console, run, study, reading, count, end, wanting, held, sent }
     }
 
     pub fn offer(&mut self, study: Option<Study>) {
@@ -179,4 +175,45 @@ fn flat((shape, values): npy::Numbers) -> Result<Vec<f32>> {
 
 fn fitting(study: &Study, vector: Vec<f32>) -> Result<Vec<f32>> {
     study.check_vector(&vector).map(|()| vector).map_err(|why| anyhow!(why))
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::tasks::{Call, Instruction};
+
+    use super::*;
+
+    fn wanted(id: u32) -> Submission {
+        let (config, model, inputs, local, unmasked) = Default::default();
+        let instruction = Instruction::Submit;
+        Submission::Wanted(Box::new(Call {
+            id,
+            instruction,
+            round: id,
+            config,
+            model,
+            inputs,
+            local,
+            unmasked,
+        }))
+    }
+
+    #[test]
+    fn a_vector_is_sent_again_only_if_its_call_lapsed_and_then_before_the_next() {
+        let mut vectors = Vectors::new(Console { json: false });
+        let study = "name = 'Sums'\ndata = { kind = 'vector', length = 1 }\naggregate.bound = 9";
+        vectors.offer(Some(Study::parse(study).unwrap()));
+        (vectors.held, vectors.end) = ([(1, vec![1.0]), (2, vec![2.0])].into(), Some(Ok(())));
+        let mut hear = |news| match vectors.hear(news) {
+            Some(Input::Reply { id, reply }) => format!("{id}: {:?}", reply.model),
+            other => format!("{other:?}"),
+        };
+        assert_eq!(hear(wanted(1)), "1: [1.0]");
+        assert_eq!(hear(Submission::Lapsed { id: 1 }), "None");
+        assert_eq!(hear(wanted(2)), "2: [1.0]");
+        assert_eq!(hear(wanted(3)), "3: [2.0]");
+        assert_eq!(hear(Submission::Settled { id: 2, counted: false }), "None");
+        assert_eq!(hear(wanted(4)), "None");
+        assert_eq!(hear(Submission::Settled { id: 3, counted: true }), "Some(Leave)");
+    }
 }
