@@ -21,15 +21,16 @@ export class Program {
 
   /**
    * `input` goes to its standard input, which stays open, and `within` is a command that it is run by.
-   * `executable` is run in place of the binary, and `variables` are added to its environment.
+   * `executable` is run in place of the binary, and `variables` are added to its environment. If it is
+   * `detached`, it cannot reach the terminal that the tests are run from.
    */
-  constructor(words, folder, { input, within = [], executable = binary, variables } = {}) {
+  constructor(words, folder, { input, within = [], executable = binary, variables, detached } = {}) {
     this.name = `${path.basename(executable)} ${words.join(" ")}`;
     // Whatever it keeps in the user's folders stays inside the test's.
     const homes = ["HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"].map((name) => [name, folder]);
     const env = { ...process.env, ...Object.fromEntries(homes), ...variables };
     const [command, ...rest] = [...within, executable, ...words];
-    this.#child = spawn(command, rest, { cwd: folder, env, stdio: [input ? "pipe" : "ignore", "pipe", "pipe"] });
+    this.#child = spawn(command, rest, { cwd: folder, env, detached, stdio: [input ? "pipe" : "ignore", "pipe", "pipe"] });
     this.#child.stdin?.on("error", () => {}).write(input);
     this.#child.on("error", (error) => (this.log += `${error}\n`));
     this.#child.on("close", (code, signal) => (this.status = code ?? signal));
