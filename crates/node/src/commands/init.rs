@@ -1,5 +1,7 @@
 //! `tabswarm init`: a study that fits a sample of the data.
 
+mod size;
+
 use std::{
     fs::File,
     io::{ErrorKind, Write},
@@ -11,13 +13,14 @@ use data::{Draft, Hints, Schema};
 use protocol::{Study, study::keys::FORMAT};
 use serde_json::json;
 
+use self::size::{Size, USUAL_HOLDOUT};
 use crate::{Shared, report};
 
 /// About how many examples a volunteer should pass through in a round. A small file gets more epochs.
 const EXAMPLES_A_ROUND: usize = 2000;
 const EPOCH_LIMIT: usize = 10;
-/// With fewer rows than this, a hidden layer learns a table's noise.
-const ROWS_FOR_A_HIDDEN_LAYER: usize = 5000;
+/// With fewer rows than this, full batches would give a volunteer few steps in an epoch.
+const ROWS_FOR_FULL_BATCHES: usize = 5000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,13 +74,14 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
 /// The study with the best preset that fits the data.
 fn compose(draft: &Draft) -> Result<(String, Study)> {
     let rows = round_coarsely(draft.rows);
+    let table = table_size(&draft.schema, rows);
     let presets = match draft.schema {
         Schema::Images(_) => &["lenet", "mlp", "linear"][..],
-        Schema::Table(_) if rows >= ROWS_FOR_A_HIDDEN_LAYER => &["mlp", "linear"],
+        _ if table.is_some_and(Size::bears_a_hidden_layer) => &["mlp", "linear"],
         _ => &["linear"],
     };
     let with = |preset: &&str| {
-        let text = write_study(draft, preset, rows);
+        let text = write_study(draft, preset, rows, table);
         Study::load(&text, &[]).ok().map(|study| (text, study))
     };
     presets.iter().find_map(with).context("no model fits; use smaller images or fewer columns")
@@ -89,26 +93,36 @@ fn round_coarsely(rows: usize) -> usize {
     ((rows + unit / 2) / unit).max(1) * unit
 }
 
-fn write_study(draft: &Draft, preset: &str, rows: usize) -> String {
-    // Logistic regression usually gets about one over the count of rows.
-    let decay = (3.0 / rows as f64).clamp(0.001, 0.01);
+/// None for text and images.
+fn table_size(schema: &Schema, rows: usize) -> Option<Size> {
+    matches!(schema, Schema::Table(_)).then(|| Size {
+        rows,
+        // Each column also has an "is missing", which is mostly zero and so costs nothing to learn.
+        features: schema.input_shape()[2] - schema.input_columns().len(),
+        classes: (!schema.is_regression()).then(|| schema.class_count()),
+    })
+}
+
+fn write_study(draft: &Draft, preset: &str, rows: usize, table: Option<Size>) -> String {
+    let is_linear = preset == "linear";
     let (name, optimiser) = match draft.schema {
-        Schema::Images(_) => ("Image classification", "lr = 0.02".to_owned()),
-        Schema::Text(_) => ("Learning from text", "optimizer = \"adamw\"\nlr = 0.01".to_owned()),
+        Schema::Images(_) => ("Image classification", "lr = 0.02"),
+        Schema::Text(_) => ("Learning from text", "optimizer = \"adamw\"\nlr = 0.01"),
         // A squared error is steeper than a cross-entropy, and steepest with many columns that move together.
         Schema::Table(_) if draft.schema.is_regression() => {
-            ("Predicting a number", format!("optimizer = \"adamw\"\nlr = 0.01\nweight_decay = {decay:.3}"))
+            ("Predicting a number", "optimizer = \"adamw\"\nlr = 0.01")
         }
-        Schema::Table(_) => ("Classifying rows", format!("lr = 0.03\nweight_decay = {decay:.3}")),
+        Schema::Table(_) => ("Classifying rows", if is_linear { "lr = 0.06" } else { "lr = 0.03" }),
     };
-    // A few dozen rows at each volunteer would otherwise give one step an epoch.
-    let small = !matches!(draft.schema, Schema::Images(_)) && rows < ROWS_FOR_A_HIDDEN_LAYER;
+    let decay = table.map(|size| format!("\nweight_decay = {:.4}", size.weight_decay(!is_linear)));
+    let (decay, holdout) = (decay.unwrap_or_default(), table.map_or(USUAL_HOLDOUT, Size::holdout));
+    let small = !matches!(draft.schema, Schema::Images(_)) && rows < ROWS_FOR_FULL_BATCHES;
     let batch = if small { 8 } else { 32 };
-    // A table's rounds are cheap, and with shorter ones unlike sites drift apart less.
-    let (rounds, examples) = if matches!(draft.schema, Schema::Table(_)) {
-        (50, EXAMPLES_A_ROUND / 4)
-    } else {
-        (20, EXAMPLES_A_ROUND)
+    // A table's rounds are cheap, and with shorter ones unlike sites drift apart less. A small table has few steps in
+    // a round, and needs more rounds to tell apart columns that move together.
+    let (rounds, examples) = match table {
+        Some(_) => (if small { 100 } else { 50 }, EXAMPLES_A_ROUND / 4),
+        None => (20, EXAMPLES_A_ROUND),
     };
     let (data, epochs) = (draft.toml.trim_end(), examples.div_ceil(rows).min(EPOCH_LIMIT));
     format!(
@@ -127,9 +141,9 @@ preset = "{preset}"  # linear, mlp or lenet
 rounds = {rounds}
 epochs = {epochs}  # passes over a volunteer's examples in each round
 batch = {batch}
-{optimiser}
+{optimiser}{decay}
 schedule = "cosine"
-holdout = 0.2  # the share of each volunteer's examples that is kept to measure the model
+holdout = {holdout}  # the share of each volunteer's examples that is kept to measure the model
 
 [start]
 # volunteers = 4  # start once this many have joined, and not when you press Enter
@@ -164,7 +178,22 @@ mod tests {
         let sample = include_bytes!("../../demo/test.npz");
         let (_, study) = study_of(sample, "y");
         assert_eq!(study.keys().model.preset, Some(Preset::Lenet));
-        assert_eq!(study.keys().data.read(sample).unwrap().class_counts(), [100; 10]);
+        assert_eq!(study.schema().unwrap().read(sample).unwrap().class_counts(), [100; 10]);
+    }
+
+    #[test]
+    fn a_wide_table_holds_fewer_rows_out() {
+        for (columns, holdout) in [(5, 0.2), (20, 0.15), (100, 0.05)] {
+            let header = (0..columns).map(|column| format!("x{column},")).collect::<String>() + "label\n";
+            let line = |row: usize| {
+                let cells = (0..columns).map(|column| format!("{}.5,", (row * 7 + column) % 31));
+                format!("{}{}\n", cells.collect::<String>(), row % 2)
+            };
+            let sample: String = [header].into_iter().chain((0..300).map(line)).collect();
+            let (text, _) = study_of(sample.as_bytes(), "label");
+            assert!(text.contains(&format!("\nholdout = {holdout} ")), "{text}");
+            assert!(text.contains("\nweight_decay = 0.0033\n"), "{text}");
+        }
     }
 
     #[test]
@@ -177,6 +206,6 @@ mod tests {
         }
         let study = Study::load(&text, &[]).unwrap();
         assert!(study.budget().is_some() && study.keys().start.volunteers == Some(4));
-        assert_eq!((study.keys().data.label(), study.keys().aggregate.cap), ("a 'b' \\", Some(300)));
+        assert_eq!((study.schema().unwrap().label(), study.keys().aggregate.cap), ("a 'b' \\", Some(300)));
     }
 }
