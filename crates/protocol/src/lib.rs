@@ -4,6 +4,7 @@
 //! effects that come back. Heavy work is an effect too, so the host decides which thread does it.
 
 mod bundle;
+mod control;
 mod examples;
 pub mod graph;
 pub mod identity;

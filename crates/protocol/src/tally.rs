@@ -4,6 +4,8 @@ use crate::study::keys::Level;
 
 /// The integer that stands for a weight of 1.
 pub(crate) const FULL: u32 = 65_535;
+/// The integer that stands for an effort of 1 at that weight. Where an effort is dealt, it is the last number.
+pub(crate) const FULL_EFFORT: u32 = 1 << 20;
 /// Losses are cut off here, so that they have a range.
 pub(crate) const LOSS_LIMIT: f64 = 16.0;
 /// In the order of [`Tally`]'s fields.

@@ -9,7 +9,7 @@ mod settings;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    scaffold::Control,
+    scaffold::{Control, ControlChange},
     settings::{Refusal, Setting, setting_keys},
 };
 
@@ -109,7 +109,7 @@ impl Memory {
 pub struct Strategy {
     rule: &'static Rule,
     /// In the order of the rule's settings.
-    values: Vec<f32>,
+    values: Vec<f64>,
 }
 
 impl Strategy {
@@ -124,8 +124,8 @@ impl Strategy {
     }
 
     /// The μ of the proximal term, if there is one.
-    pub fn proximal(&self) -> Option<f32> {
-        (self.local() == Local::Proximal).then(|| self.get(&fedprox::MU))
+    pub fn proximal(&self) -> Option<f64> {
+        (self.local() == Local::Proximal).then(|| self.exact(&fedprox::MU))
     }
 
     /// Takes in a round, and turns its mean update, in place, into the change to the model.

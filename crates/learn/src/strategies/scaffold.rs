@@ -50,23 +50,40 @@ pub struct Control {
     steps: u32,
 }
 
+/// What one update adds to a volunteer's control, if the node counts it.
+pub struct ControlChange {
+    values: Vec<f32>,
+    steps: u32,
+}
+
+impl ControlChange {
+    /// For an update that was trained with the node's control `shared`, after `steps` of its [`Memory::steps`].
+    ///
+    /// `dealt` is what the node gets, after any clipping and rounding, but without its weight. `reach` is [`Round::reach`].
+    pub fn new(dealt: impl Iterator<Item = f32>, shared: &[f32], steps: u32, reach: f64) -> Self {
+        let values = dealt.zip(shared).map(|(update, &shared)| control_change(update, shared, reach));
+        Self { values: values.collect(), steps }
+    }
+}
+
 impl Control {
     /// What to add to each gradient, given the node's control after `steps` of its [`Memory::steps`].
     pub fn correction(&mut self, strategy: &Strategy, shared: &[f32], steps: u32) -> Vec<f32> {
-        // A node whose count went back has started its own control afresh.
-        let kept =
-            steps.checked_sub(self.steps).map_or(0.0, |age| (1.0 - strategy.get(&FADE)).powf(age as f32));
+        let kept = kept(strategy, self.steps, steps);
         self.steps = steps;
         self.values.resize(shared.len(), 0.0);
         self.values.iter_mut().for_each(|value| *value *= kept);
         shared.iter().zip(&self.values).map(|(shared, own)| shared - own).collect()
     }
 
-    /// Takes in an update that was trained with the last correction, once the node has counted it. `dealt` is what the
-    /// node got, after any clipping and rounding, but without its weight. `reach` is [`Round::reach`].
-    pub fn count(&mut self, dealt: &[f32], shared: &[f32], reach: f64) {
-        for ((value, &update), &shared) in self.values.iter_mut().zip(dealt).zip(shared) {
-            *value += control_change(update, shared, reach);
-        }
+    /// Takes in a change that the node has counted, however late that is heard of.
+    pub fn count(&mut self, strategy: &Strategy, change: &ControlChange) {
+        let kept = kept(strategy, change.steps, self.steps);
+        self.values.iter_mut().zip(&change.values).for_each(|(value, change)| *value += kept * change);
     }
+}
+
+/// What is left of a control from one of the node's steps to another. A node whose count went back has started afresh.
+fn kept(strategy: &Strategy, from: u32, to: u32) -> f32 {
+    to.checked_sub(from).map_or(0.0, |age| (1.0 - strategy.get(&FADE)).powf(age as f32))
 }

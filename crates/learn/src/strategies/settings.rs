@@ -55,7 +55,7 @@ impl Strategy {
         let Some(&rule) = RULES.iter().find(|rule| rule.name == name) else {
             return Err(refuse("strategy", format!("must be one of {}", names(|_| true))));
         };
-        let mut values: Vec<_> = rule.settings.iter().map(|setting| setting.default as f32).collect();
+        let mut values: Vec<_> = rule.settings.iter().map(|setting| setting.default).collect();
         for (key, value) in given {
             let Some(place) = rule.place_of(key) else {
                 let users = names(|rule| rule.place_of(key).is_some());
@@ -67,17 +67,21 @@ impl Strategy {
                 let what = format!("is {value}, but must be from {} to {}", range.start(), range.end());
                 return Err(refuse(key, what));
             }
-            values[place] = value as f32;
+            values[place] = value;
         }
         Ok(Self { rule, values })
     }
 
     /// Each setting's key and value.
-    pub fn settings(&self) -> impl Iterator<Item = (&'static str, f32)> {
+    pub fn settings(&self) -> impl Iterator<Item = (&'static str, f64)> {
         self.rule.settings.iter().map(|setting| setting.key).zip(self.values.iter().copied())
     }
 
     pub(super) fn get(&self, setting: &Setting) -> f32 {
+        self.exact(setting) as f32
+    }
+
+    pub(super) fn exact(&self, setting: &Setting) -> f64 {
         self.values[self.rule.place_of(setting.key).expect("a rule lists the settings that it reads")]
     }
 }

@@ -46,9 +46,9 @@ def train(start, site, size, momentum, mu=0, correction=0):
     return model, steps, np.average(gradients, axis=0, weights=counts)
 
 
-def effective(steps, momentum):
-    """FedNova's norm of a, for the rounded count of steps that a volunteer reports."""
-    steps = rounded(steps)
+def effective(size, momentum):
+    """FedNova's norm of a, for the steps that a volunteer reports: those of its rounded size."""
+    steps = EPOCHS * math.ceil(rounded(size) / BATCH)
     return (steps - momentum * (1 - momentum**steps) / (1 - momentum)) / (1 - momentum)
 
 
@@ -69,9 +69,9 @@ def with_flower(kind, **names):
 def fednova(settings, sizes, momentum, turns):
     model = START
     for sites in turns:
-        _, steps, gradients = zip(*(train(model, i, sizes[i], momentum) for i in sites))
+        _, _, gradients = zip(*(train(model, i, sizes[i], momentum) for i in sites))
         weights = [weight(sizes[i]) for i in sites]
-        tau = np.average([effective(count, momentum) for count in steps], weights=weights)
+        tau = np.average([effective(sizes[i], momentum) for i in sites], weights=weights)
         model = model - tau * LR * np.average(gradients, axis=0, weights=weights)
     return model
 
@@ -97,8 +97,8 @@ def scaffold(settings, sizes, momentum, turns):
     model, own, weights = START, np.zeros((5, 12)), [weight(size) for size in sizes]
     for _ in turns:
         corrections = np.average(own, axis=0, weights=weights) - own
-        _, steps, gradients = zip(*(train(model, i, sizes[i], momentum, correction=corrections[i]) for i in range(5)))
-        tau = np.average([effective(count, momentum) for count in steps], weights=weights)
+        _, _, gradients = zip(*(train(model, i, sizes[i], momentum, correction=corrections[i]) for i in range(5)))
+        tau = np.average([effective(size, momentum) for size in sizes], weights=weights)
         model = model - settings["server_lr"] * tau * LR * np.average(gradients + corrections, axis=0, weights=weights)
         own = (1 - settings["fade"]) * np.array(gradients)
     return model

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::*;
 use crate::{
     Combine, Course, Pull,
-    strategies::{Control, Local, Memory, RULES, Round, Strategy},
+    strategies::{Control, ControlChange, Local, Memory, RULES, Round, Strategy},
 };
 
 #[derive(Deserialize)]
@@ -62,8 +62,10 @@ impl Reference {
                 let rows = Rows(vec![(self.features[site].clone(), self.labels[site]); run.sizes[site]]);
                 let correction = (strategy.local() == Local::Controlled)
                     .then(|| controls[site].correction(&strategy, &shared, memory.steps()));
-                let pull =
-                    Pull { proximal: strategy.proximal().unwrap_or(0.0), correction: correction.as_deref() };
+                let pull = Pull {
+                    proximal: strategy.proximal().unwrap_or(0.0) as f32,
+                    correction: correction.as_deref(),
+                };
                 let mut trained = model.clone();
                 trainer.begin(&trained, &rows, sgd, Course::Epochs(self.epochs), pull);
                 trainer.advance(&mut trained, &rows, &mut seeded(0), &mut |_, _| true);
@@ -72,9 +74,13 @@ impl Reference {
                 if strategy.local().normalises() {
                     update.iter_mut().for_each(|change| *change *= (reach / sgd.reach(steps as f64)) as f32);
                 }
-                controls[site].count(&update, &shared, reach);
+                if correction.is_some() {
+                    let change = ControlChange::new(update.iter().copied(), &shared, memory.steps(), reach);
+                    controls[site].count(&strategy, &change);
+                }
                 let weight = (rounded(run.sizes[site]) / self.cap as f64 * 65535.0).ceil();
-                (weights, efforts) = (weights + weight, efforts + weight * sgd.reach(rounded(steps)) / reach);
+                let reported = (rounded(run.sizes[site]) / self.batch as f64).ceil() * self.epochs as f64;
+                (weights, efforts) = (weights + weight, efforts + weight * sgd.reach(reported) / reach);
                 updates.push((weight, update));
             }
             let updates: Vec<_> = updates.iter().map(|(weight, update)| (*weight, &update[..])).collect();

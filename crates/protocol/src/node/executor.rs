@@ -168,11 +168,14 @@ impl Node {
             run: self.checkpoint.run,
             round: self.checkpoint.rounds + 1,
             model: self.checkpoint.model.clone(),
+            memory: self.checkpoint.memory.clone(),
+            after_rollback: self.checkpoint.rolled_back,
+            volunteers: self.members.volunteers().count(),
             before: self.tested,
-            scaling: self.checkpoint.statistics(&self.study).scaling,
+            statistics: self.checkpoint.statistics(&self.study),
             sums: std::mem::take(&mut self.updates),
         };
-        self.start_job(jobs::Task::Apply(apply));
+        self.start_job(jobs::Task::Apply(Box::new(apply)));
     }
 
     fn call(&mut self) {
@@ -205,11 +208,12 @@ impl Node {
 
     pub(super) fn worked(&mut self, done: Done) {
         match (done, &mut self.stage) {
-            (Done::Applied { run, model, score, rolled_back }, Stage::Working)
+            (Done::Applied { run, model, memory, score, rolled_back }, Stage::Working)
                 if run == self.checkpoint.run =>
             {
                 (self.round.score, self.round.rolled_back) = (score.or(self.round.score), rolled_back);
                 (self.tested, self.checkpoint.model) = (score, model);
+                (self.checkpoint.memory, self.checkpoint.rolled_back) = (memory, rolled_back);
                 self.next_task();
             }
             (Done::Called { run, reply }, Stage::Working) if run == self.checkpoint.run => {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use data::Dataset;
+use learn::strategies::Memory;
 use secagg::{Agreement, Check, Scheme, Total, Verdict};
 use zeroize::Zeroizing;
 
@@ -28,7 +29,7 @@ impl std::fmt::Debug for Job {
 pub(super) enum Task {
     Decide(Box<Decide>),
     Unmask(Box<Unmask>),
-    Apply(Apply),
+    Apply(Box<Apply>),
     Call(Box<RootCall>),
 }
 
@@ -40,8 +41,8 @@ pub enum Done {
     Decided { plan: Digest, verdicts: BTreeMap<u16, Verdict>, agreement: Option<Agreement> },
     /// The sum over these dealers, or why the fetched sums are doubted.
     Unmasked { plan: Digest, dealers: Vec<PeerKey>, total: Result<Total, Check> },
-    /// The next model, and its score on the test file.
-    Applied { run: u32, model: Vec<f32>, score: Option<Score>, rolled_back: bool },
+    /// The next model, the strategy's memory, and the score on the test file.
+    Applied { run: u32, model: Vec<f32>, memory: Memory, score: Option<Score>, rolled_back: bool },
     /// What a task of the node gave, or why it failed.
     Called { run: u32, reply: Result<Reply, String> },
 }

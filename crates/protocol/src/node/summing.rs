@@ -183,6 +183,7 @@ impl Node {
             self.checkpoint.bound.steer(all.clipped / good as f64);
             let update = |Sum { dealers, total, staleness }| Update {
                 tally: Tally::from_sums(&total.scalars, dealers),
+                dealers,
                 total,
                 staleness,
             };

@@ -33,7 +33,6 @@ impl Packet {
 
 /// Something done to a simulation from outside its machines.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "most orders carry a message")]
 pub enum Order {
     /// Sends a packet that no tap sees.
     Inject(Packet),

@@ -202,8 +202,11 @@ pub struct Start {
 #[derive(Clone, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Aggregate {
-    /// How the mean update is applied.
-    pub strategy: Strategy,
+    /// The name of the strategy.
+    pub strategy: String,
+    /// The keys of this table that are settings of some strategy.
+    #[serde(skip)]
+    pub(super) settings: Vec<(&'static str, f64)>,
     /// A fixed L2 bound on an update. It follows the median of the norms when left out.
     pub bound: Option<f64>,
     /// The count of examples at which a volunteer's weight stops growing. The statistics give it
@@ -227,7 +230,8 @@ impl Default for Aggregate {
     fn default() -> Self {
         let combine = Combine::default();
         Self {
-            strategy: Strategy::FedAvg,
+            strategy: learn::strategies::RULES[0].name.to_owned(),
+            settings: Vec::new(),
             bound: None,
             cap: None,
             combine,
@@ -238,14 +242,6 @@ impl Default for Aggregate {
             buffer: None,
         }
     }
-}
-
-/// `aggregate.strategy`.
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum Strategy {
-    /// Adds the weighted mean update to the model.
-    FedAvg,
 }
 
 /// `[cohort]`: the groups whose sums the node sees.

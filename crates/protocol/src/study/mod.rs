@@ -4,17 +4,18 @@ mod data;
 pub mod keys;
 mod privacy;
 mod source;
+mod strategy;
 mod sums;
 mod terms;
 
 use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 use ::data::Schema;
-use learn::{AdamW, Architecture, Input, Optimiser, Output, Preset, Schedule, Sgd};
+use learn::{AdamW, Architecture, Input, Optimiser, Output, Preset, Schedule, Sgd, strategies::Strategy};
 use secagg::Quorums;
 
 use self::keys::{Keys, Level, Optimizer};
-pub(crate) use self::{data::LENGTH_LIMIT, sums::norm};
+pub(crate) use self::{data::LENGTH_LIMIT, strategy::PROXIMAL_MU, sums::norm};
 pub use self::{privacy::Budget, source::StudyError, terms::Term};
 use crate::{
     Digest, PeerKey,
@@ -40,6 +41,7 @@ struct Checked {
     architecture: Option<Architecture>,
     length: usize,
     graph: Graph,
+    strategy: Strategy,
     helper: Option<PeerKey>,
     budget: Option<Budget>,
 }
@@ -94,6 +96,7 @@ impl Study {
         let architecture = trained.map(|schema| architecture(&keys, schema)).transpose()?;
         let length = architecture.as_ref().map_or(keys.data.length(), Architecture::parameter_count);
         let graph = Graph::check(listed, &keys, length)?;
+        let strategy = strategy::choose(&keys, graph.has_model())?;
         let helper = keys.aggregate.helper.as_deref().map(str::parse).transpose();
         let helper = helper.map_err(|why| Problem::new("aggregate.helper", format!("is no key: {why}")))?;
         if helper.is_none() {
@@ -117,6 +120,7 @@ impl Study {
             architecture,
             length,
             graph,
+            strategy,
             helper,
             budget,
         })))
@@ -137,9 +141,14 @@ impl Study {
         &self.0.keys
     }
 
-    /// What a volunteer's file must hold, unless callers bring their own numbers.
+    /// What a file of rows must hold, unless callers bring their own numbers.
     pub fn schema(&self) -> Option<&Schema> {
         self.keys().data.schema()
+    }
+
+    /// The schema, if volunteers have to bring a file. They need none to work on the organiser's rows.
+    pub fn local_schema(&self) -> Option<&Schema> {
+        self.schema().filter(|_| self.graph().tasks().iter().any(|task| task.reads_local()))
     }
 
     /// The model's layers, if the study trains one on a schema's rows.

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
-use toml::{Table, Value, de::DeTable};
+use learn::strategies::setting_keys;
+use serde::{Deserialize, de::IntoDeserializer};
+use toml::{
+    Table, Value,
+    de::{DeTable, DeValue, Deserializer},
+};
 
 use super::{Problem, data::Data, keys::Keys};
 
@@ -62,8 +67,11 @@ fn suggestion(cause: &str) -> Option<String> {
     let (unknown, _) = cause.split_once(", expected").filter(|_| cause.starts_with("unknown"))?;
     let mut words = cause.split('`').skip(1).step_by(2);
     let word = words.next()?.to_lowercase();
-    let (likeness, best) =
-        words.map(|known| (strsim::jaro_winkler(&word, known), known)).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let settings = setting_keys().filter(|_| cause.contains("expected one of `strategy`"));
+    let (likeness, best) = words
+        .chain(settings.map(|key| key as &str))
+        .map(|known| (strsim::jaro_winkler(&word, known), known))
+        .max_by(|a, b| a.0.total_cmp(&b.0))?;
     (likeness > 0.75).then(|| format!("{unknown}; did you mean `{best}`?"))
 }
 
@@ -73,7 +81,7 @@ fn line_at(text: &str, offset: usize) -> usize {
 
 pub(super) fn read_keys(text: &str) -> Result<Keys, StudyError> {
     let read = || {
-        let (mut keys, table): (Keys, Table) = (toml::from_str(text)?, text.parse()?);
+        let (mut keys, table): (Keys, Table) = (read_with_settings(text)?, text.parse()?);
         let given = |outer: &str, inner: &str| table.get(outer)?.get(inner);
         keys.data = Data::read(text, given("data", "kind").and_then(Value::as_str))?;
         // A controller ends its run itself, unless a budget is spread over the rounds.
@@ -84,6 +92,19 @@ pub(super) fn read_keys(text: &str) -> Result<Keys, StudyError> {
         Ok(keys)
     };
     read().map_err(|error| StudyError::of_toml(&error, text))
+}
+
+/// Each strategy names its own settings, so they are taken out of `[aggregate]` before its fixed keys are read.
+fn read_with_settings(text: &str) -> Result<Keys, toml::de::Error> {
+    let (mut root, mut settings) = (DeTable::parse(text)?, Vec::new());
+    if let Some(DeValue::Table(aggregate)) = root.get_mut().get_mut("aggregate").map(|it| it.get_mut()) {
+        for (key, value) in setting_keys().filter_map(|key| Some((key, aggregate.remove(key)?))) {
+            settings.push((key, f64::deserialize(value.into_deserializer())?));
+        }
+    }
+    let mut keys = Keys::deserialize(Deserializer::from(root))?;
+    keys.aggregate.settings = settings;
+    Ok(keys)
 }
 
 /// The study with each `KEY=VALUE` applied, and without its comments, which are the organiser's own.

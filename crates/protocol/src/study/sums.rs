@@ -17,7 +17,8 @@ impl Study {
             Some(budget) if self.helper().is_some() => Noise::Aggregator { multiplier: budget.noise },
             Some(budget) => Noise::Dealer { multiplier: budget.noise },
         };
-        let ranges = [tally::ranges(self.level()), Extras::of(self, plan.task).ranges()].concat();
+        let mut ranges = [tally::ranges(self.level()), Extras::of(self, plan.task).ranges()].concat();
+        ranges.extend((plan.task == Task::Train && self.deals_effort()).then_some(tally::FULL_EFFORT));
         let layout = Layout { length: 0, bound: 1.0, ranges, noise, dealers: plan.roster.len() };
         let task = self.graph().task(plan.task).filter(|task| task.is_summed());
         let task = task.ok_or(secagg::Error::Layout("the study has no such sum"))?;

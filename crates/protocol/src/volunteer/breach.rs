@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     Digest, PeerKey, Study,
+    control::Shared,
     graph::{MODEL, Mode, check_name},
     identity::Statement,
     manifest::{GLOBAL_CHUNK, Global, Manifest},
@@ -65,13 +66,18 @@ pub(super) fn check_manifest(study: &Study, manifest: &Manifest) -> Result<(), B
     let takes_model = task.map_or(graph.has_model(), |task| graph.takes_model(task));
     require(manifest.chunks.len() == if takes_model { study.chunk_count() } else { 0 }, Breach::FalseModel)?;
 
-    let globals = &manifest.globals;
+    let mut globals = &manifest.globals[..];
+    let is_cut = |global: &Global| global.chunks.len() == (global.length as usize).div_ceil(GLOBAL_CHUNK);
+    if task.is_some() && Shared::goes_to(study, manifest.task) {
+        let control = globals.split_off_first();
+        require(control.is_some_and(|it| Shared::fits(study, it) && is_cut(it)), Breach::FalseGlobals)?;
+    }
     let declared = globals.iter().map(|it| &it.tag[..]).filter(|tag| graph.globals().contains_key(*tag));
     let wanted = task.into_iter().flat_map(|task| task.tags(Mode::Broadcast));
     let allowed = |global: &Global| {
         let open = task.is_some_and(|task| task.external) && check_name(&global.tag).is_ok();
         (open || graph.globals().contains_key(&global.tag))
-            && global.chunks.len() == (global.length as usize).div_ceil(GLOBAL_CHUNK)
+            && is_cut(global)
             && study.pinned(&global.tag).is_none_or(|hash| hash == global.hash())
     };
     // Beside their content, there is room for the model's scaling and the few bytes that frame each.

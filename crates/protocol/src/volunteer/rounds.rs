@@ -135,8 +135,11 @@ impl Rounds {
     }
 
     fn settle(&mut self, counted: bool, peer: &mut Peer) {
-        let Some(Unsettled { call, .. }) = self.unsettled.take() else { return };
+        let Some(Unsettled { plan, call }) = self.unsettled.take() else { return };
         peer.counted += u32::from(counted);
+        if counted && self.study.has_controls() {
+            peer.out.host(Output::Work(Job::Counted { plan }));
+        }
         call.into_iter().for_each(|id| peer.settle(id, counted));
     }
 

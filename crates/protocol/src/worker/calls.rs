@@ -8,10 +8,10 @@ use crate::{
     graph::{MODEL, Vertex},
     manifest::{Manifest, Task},
     metrics::Extras,
-    study::norm,
+    study::{PROXIMAL_MU, norm},
     tally::{self, Tally},
     tasks::{Call, Code, Instruction, Reply},
-    value::{Table, Value, Values},
+    value::{Scalar, Table, Value, Values},
     wire,
 };
 
@@ -40,7 +40,11 @@ pub fn prepare(study: &Study, task: &Vertex, manifest: &Manifest, chunks: &[Byte
     let fits = |(tag, value): (&String, _)| {
         study.graph().globals().get(tag).is_none_or(|it| it.check(tag, value).is_ok())
     };
-    inputs.iter().all(fits).then(|| Call { model, inputs, ..Call::new(task, instruction, manifest.round) })
+    let mut call = Call::new(task, instruction, manifest.round);
+    if let Some(mu) = study.strategy().proximal().filter(|_| manifest.task == Task::Train) {
+        call.config.insert(PROXIMAL_MU.to_owned(), Scalar::Float(mu));
+    }
+    inputs.iter().all(fits).then_some(Call { model, inputs, ..call })
 }
 
 impl Asked {

@@ -33,8 +33,10 @@ impl Worker {
         let task = study.graph().task(manifest.task)?;
         if let Some(site) = self.site.as_mut().filter(|_| !matches!(manifest.task, Task::Other(_))) {
             let watch = Watch { clock, progress: &mut self.progress };
+            let correction = self.controls.correction(&study, &manifest, chunks)?;
             let update =
-                self.update.insert(site.run(&manifest, &manifest.model_in(chunks), watch, &mut self.secrets));
+                site.run(&manifest, &manifest.model_in(chunks), &correction, watch, &mut self.secrets);
+            let update = self.update.insert(update);
             let problem = update.failed().then(|| NOT_FINITE.to_owned());
             let known =
                 self.checked.replace(manifest.statistics.clone()).as_ref() == Some(&manifest.statistics);
