@@ -11,6 +11,7 @@ use crate::{
     manifest::Global,
     node::Checkpoint,
     study::{Problem, StudyError},
+    tasks,
     value::{GLOBALS_LIMIT, Value, Values},
 };
 
@@ -43,6 +44,7 @@ impl Bundle {
             };
             bundle.files.insert(name.clone(), read(name).map_err(unusable)?);
             let value = bundle.value(&global).map_err(unusable)?;
+            tasks::check_model_file(&bundle.study, &tag, &value).map_err(unusable)?;
             size += value.size();
             if size > GLOBALS_LIMIT {
                 return Err(unusable(format!("the globals would take more than {GLOBALS_LIMIT} bytes")));

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use data::{Dataset, Labels};
+use data::{Dataset, Labels, Sheet};
 use protocol::{Model, Prediction};
 
 use super::Trained;
@@ -26,42 +26,25 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
     let rows = files::read_rows(&args.data, &model.study, Labels::Ignored)?;
     match write(&model, &rows, io::stdout().lock()) {
         // Whoever pipes into `head` has what they wanted.
-        Err(error) if matches!(error.kind(), csv::ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
-            Ok(())
-        }
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
 }
 
 /// A line for each row, in order: a photo's path, the prediction, and each class's probability.
-fn write(model: &Model, rows: &Dataset, out: impl Write) -> csv::Result<()> {
-    let schema = model.schema();
-    let classes: Vec<_> = (0..schema.class_count()).map(|class| schema.class_name(class)).collect();
-    let mut out = csv::Writer::from_writer(out);
-    let file = (!rows.is_empty() && rows.path(0).is_some()).then(|| "file".to_owned());
-    let probabilities = classes.iter().map(|class| format!("p({class})"));
-    let mut written =
-        out.write_record(file.into_iter().chain(["prediction".to_owned()]).chain(probabilities));
+fn write(model: &Model, rows: &Dataset, out: impl Write) -> io::Result<()> {
+    let (schema, mut out, mut headings) = (model.schema(), io::BufWriter::new(out), Sheet::default());
+    let file = (!rows.is_empty() && rows.path(0).is_some()).then_some("file");
+    Prediction::write_headings(schema, headings.texts(file));
+    let mut written = out.write_all(&headings.into_bytes());
     model.predict(rows, |row, prediction| {
-        let mut cells = Vec::from_iter(rows.path(row).map(as_text));
-        match prediction {
-            Prediction::Value(value) => cells.push(value.to_string()),
-            Prediction::Class(class, probabilities) => {
-                cells.push(as_text(&classes[class]));
-                cells.extend(probabilities.iter().map(f32::to_string));
-            }
-        }
+        let mut line = Sheet::default();
+        prediction.write(schema, line.texts(rows.path(row)));
         if written.is_ok() {
-            written = out.write_record(cells);
+            written = out.write_all(&line.into_bytes());
         }
     });
-    written.and_then(|()| Ok(out.flush()?))
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_text(cell: &str) -> String {
-    let formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
-    if formula { format!("'{cell}") } else { cell.to_owned() }
+    written.and_then(|()| out.flush())
 }
 
 #[cfg(test)]

@@ -117,6 +117,9 @@ impl Graph {
             format!("uses the network {:?}, which is not declared", listed.network.as_deref().unwrap_or(""))
         };
         vertex.network = Some(network.ok_or_else(undeclared)?.clone()).filter(|_| vertex.is_summed());
+        if keys.privacy.level != Level::None && vertex.is_summed() && built_in(&listed.run).is_some() {
+            return Err("needs exact sums, which noise would drown; remove `privacy.level`".into());
+        }
         if keys.privacy.level == Level::Example && vertex.is_summed() && (vertex.external || core.is_none()) {
             return Err("has no noise on its examples; use the `privacy.level` \"volunteer\"".into());
         }

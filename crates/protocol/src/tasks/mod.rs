@@ -12,6 +12,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use self::builtin::{BUILT_IN, BuiltIn};
 pub use self::call::{Call, Code, Instruction, Reply};
+pub(crate) use self::predict::check_model_file;
 use crate::{
     Study,
     graph::{Mode, Shape, Side},

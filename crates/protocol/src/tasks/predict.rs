@@ -77,11 +77,20 @@ pub(super) fn predict(study: &Study, call: &Call) -> Result<Reply, String> {
     Ok(Reply::with(PREDICTIONS, Table::new(columns(schema), numbers)?))
 }
 
+/// Tells the organiser before the run what would otherwise fail on every volunteer, where the reason stays.
+pub(crate) fn check_model_file(study: &Study, tag: &str, value: &Value) -> Result<(), String> {
+    let is_used = tag == FILE && study.graph().tasks().iter().any(|task| task.run == "predict");
+    match (study.schema(), value) {
+        (Some(schema), Value::Bytes(file)) if is_used => from_file(schema, file).map(drop),
+        _ => Ok(()),
+    }
+}
+
 /// The model in a file, if it reads the same columns and gives the same classes as the study.
 fn from_file(schema: &Schema, file: &[u8]) -> Result<Model, String> {
-    let model = Model::from_safetensors(file).map_err(|error| format!("`{FILE}` cannot be used: {error}"))?;
+    let model = Model::from_safetensors(file).map_err(|error| error.to_string())?;
     if model.schema() != schema {
-        return Err(format!("`{FILE}` was trained on other data; copy the `[data]` of its study unchanged"));
+        return Err("the model was trained on other data; copy the `[data]` of its study unchanged".into());
     }
     Ok(model)
 }
@@ -104,7 +113,8 @@ pub(super) fn finish(study: &Study, call: &Call) -> Result<Reply, String> {
     let schema = labelled(study.schema())?;
     let mut sheet = Sheet::default();
     Prediction::write_headings(schema, &mut sheet);
-    for row in call.table(PREDICTIONS)?.rows() {
+    let predictions = Some(call.table(PREDICTIONS)?).filter(|table| table.columns() == columns(schema));
+    for row in predictions.ok_or("the predictions do not fit the study's label")?.rows() {
         let prediction = match row.split_at(1) {
             (first, []) => Prediction::Value(first[0]),
             (first, rest) => Prediction::Class(first[0] as usize, rest.iter().map(|&it| it as f32).collect()),

@@ -280,7 +280,8 @@ impl Volunteer {
     fn input(&mut self, now: Millis, input: Input) -> Result<(), Stop> {
         match input {
             Input::Data(file)
-                if self.rounds.is_none() && self.study.as_ref().is_some_and(|it| it.schema().is_some()) =>
+                if self.rounds.is_none()
+                    && self.study.as_ref().is_some_and(|it| it.local_schema().is_some()) =>
             {
                 self.load(Some(file));
             }
