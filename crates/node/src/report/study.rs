@@ -87,6 +87,7 @@ fn rounds(study: &Study) -> Option<String> {
         let epochs = count(keys.train.epochs, "epoch");
         words += &format!(" of {epochs}, batch {}, learning rate {}", keys.train.batch, study.rate());
     }
+    words.extend(graph.has_model().then(|| format!("; {}", keys.aggregate.strategy)));
     words.extend(
         keys.aggregate.sample.map(|share| format!("; {:.1}% of the volunteers in each", 100.0 * share)),
     );
