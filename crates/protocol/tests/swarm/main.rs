@@ -1,5 +1,6 @@
 //! Whole runs of the shipped state machines on the virtual network.
 
+mod builtins;
 mod dropouts;
 mod helper;
 mod hostile_node;
@@ -11,3 +12,4 @@ mod replays;
 mod rig;
 mod rounds;
 mod soak;
+mod strategies;
