@@ -16,10 +16,10 @@ impl Volunteer {
     pub(super) fn welcome(&mut self, text: Bytes, slice: Option<u32>, run: u32) -> Result<(), Stop> {
         let unreadable = |why: String| Stop::Failed(format!("The node's study cannot be read: {why}."));
         let text = str::from_utf8(&text).map_err(|error| unreadable(error.to_string()))?;
-        let same_run = std::mem::replace(&mut self.peer.out.run, run) == run;
-        if std::mem::replace(&mut self.welcomed, true) && same_run {
+        if std::mem::replace(&mut self.welcomed, true) && run <= self.peer.out.run {
             return Ok(());
         }
+        let same_run = std::mem::replace(&mut self.peer.out.run, run) == run;
         (self.unreachable, self.note) = (false, None);
         self.tell_invites();
         if same_run && self.study.as_ref().is_some_and(|study| study.text() == text) {

@@ -1,6 +1,8 @@
 //! Whole runs of the shipped state machines on the virtual network.
 
 mod builtins;
+mod callers;
+mod collectives;
 mod dropouts;
 mod helper;
 mod hostile_node;
@@ -11,5 +13,6 @@ mod privacy;
 mod replays;
 mod rig;
 mod rounds;
+mod runs;
 mod soak;
 mod strategies;

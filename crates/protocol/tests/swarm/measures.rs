@@ -123,7 +123,7 @@ fn a_tab_deals_its_statistics_once_even_if_the_node_asks_again() {
     let mut swarm = swarm(study(CLASSES, &[]), &[100; 4], None);
     swarm.run_attempts(1);
     let mut forgetful = swarm.checkpoint().clone();
-    forgetful.statistics = None;
+    (forgetful.statistics, forgetful.step) = (None, 0);
     swarm.order(Order::RestoreNode(forgetful));
     swarm.tabs.clone().into_iter().for_each(|tab| swarm.order(Order::Reload(tab)));
     swarm.complete();
@@ -258,6 +258,7 @@ fn a_tab_deals_one_report_whatever_the_node_calls_its_run_and_model() {
     swarm.run_until(|simulation| simulation.checkpoint().ending.is_some()).unwrap();
     let (mut again, deals) = (swarm.checkpoint().clone(), swarm.audit.borrow().deals.len());
     (again.run, again.evaluation, again.ending, again.model[0]) = (2, None, None, 0.0);
+    again.step -= 1;
     swarm.order(Order::RestoreNode(again));
     swarm.run_until(|simulation| simulation.checkpoint().ending.is_some()).unwrap();
     assert_eq!(swarm.checkpoint().evaluation.as_ref().unwrap().volunteers, 0);
