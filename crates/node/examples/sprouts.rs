@@ -29,7 +29,7 @@ start.volunteers = 3
 kind = "table"
 label = "sprouted"
 classes = ["no", "yes"]
-columns = [{ name = "temperature" }, { name = "sprouted" }]"#;
+columns = [{ name = "temperature", centre = 17, scale = 3 }, { name = "sprouted" }]"#;
 
 /// The temperatures at which one band ends and the next begins.
 const EDGES: [f64; 3] = [14.0, 17.0, 20.0];
