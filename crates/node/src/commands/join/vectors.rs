@@ -142,13 +142,9 @@ impl Vectors {
         self.end = Some(Err(why.context(format!("vector {number} is refused"))));
     }
 
-    /// The volunteer has stopped. An error if a vector was refused.
-    pub fn finish(self) -> Result<()> {
-        self.sent
-            .iter()
-            .for_each(|(round, number, _)| self.tell(*number, Outcome::NotCounted, Some(*round), None));
-        self.held.keys().for_each(|number| self.tell(*number, Outcome::Unsent, None, None));
-        self.end.unwrap_or(Ok(()))
+    /// An error if a vector was refused.
+    pub fn finish(mut self) -> Result<()> {
+        self.end.take().unwrap_or(Ok(()))
     }
 
     fn tell(&self, number: u64, outcome: Outcome, round: Option<Round>, problem: Option<String>) {
@@ -160,6 +156,16 @@ impl Vectors {
             "round": round.map(|round| round.number),
             "problem": problem,
         }));
+    }
+}
+
+/// However the command ends, each vector that was read has an outcome.
+impl Drop for Vectors {
+    fn drop(&mut self) {
+        for (round, number, _) in &self.sent {
+            self.tell(*number, Outcome::NotCounted, Some(*round), None);
+        }
+        self.held.keys().for_each(|number| self.tell(*number, Outcome::Unsent, None, None));
     }
 }
 
