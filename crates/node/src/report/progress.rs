@@ -102,7 +102,10 @@ pub fn describe_data(data: &DataSummary, console: Console) {
     };
     let (rows, DataSummary { training, held_out, .. }) =
         (count(data.training + data.held_out, "example"), data);
-    console.say(format!("The file has {rows}{classes}: {training} to train on, and {held_out} held out."));
+    console.say(match held_out {
+        0 => format!("The file has {rows}{classes}."),
+        _ => format!("The file has {rows}{classes}: {training} to train on, and {held_out} held out."),
+    });
     if data.reading.missing > 0 {
         console.say(format!("It lacks {}.", count(data.reading.missing, "cell")));
     }

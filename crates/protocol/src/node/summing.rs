@@ -194,6 +194,13 @@ impl Node {
             if let Err(why) = self.store_plain_sum(&values, good) {
                 return self.fail(&format!("gave a sum that cannot be kept: {why}"), None);
             }
+            // No round's report will say that somebody is missing from this sum.
+            if let Some(once) = self.task().filter(|task| task.phase != Phase::Round) {
+                let (name, all) = (&once.name, report.volunteers);
+                self.report(super::Report::Notice(format!(
+                    "The sum of \"{name}\" has {good} of {all} volunteers."
+                )));
+            }
         }
         if self.task().is_some_and(|task| task.phase == Phase::Round) {
             self.round.take_in(report);

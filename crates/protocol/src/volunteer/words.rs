@@ -23,7 +23,7 @@ impl Volunteer {
             }
             _ if self.loading > 0 => (State::Loading, "Reading the data…"),
             _ if self.data.is_none() => {
-                (State::NeedsData, "Choose the file to train on. It stays on this device.")
+                (State::NeedsData, "Choose your file. It stays on this device.")
             }
             _ => (State::Ready, "Ready. Nothing about your data is sent until you join."),
         };

@@ -1,5 +1,7 @@
 //! Statistics against NumPy's on the pooled rows.
 
+use tabswarm_protocol::node::Report;
+
 use super::*;
 
 pub const TASKS: &str = "task = [
@@ -67,4 +69,13 @@ fn a_million_equal_rows_count_beside_three_and_an_empty_column_has_no_figures() 
     assert_near(found[2], 7.0, 1e-9);
     assert_near(found[3], (6.0 * 36.0 / 1_000_005.0_f64).sqrt(), 1e-6);
     assert!(text(&simulation, "summary_csv").ends_with("\nb,0,1000006,,,,,,,\n"));
+}
+
+#[test]
+fn a_site_with_an_absurd_number_is_left_out_and_the_organiser_is_told() {
+    let files = ["1", "2", "3", "1e30"].map(|cell| format!("a\n{cell}\n2\n"));
+    let simulation = run(&bundle("{ name = 'a', scale = 1 }", TASKS, &[]).unwrap(), &files);
+    assert_eq!(table(&simulation, "summary").values()[..3], [6.0, 0.0, 2.0]);
+    let told = |report: &Report| matches!(report, Report::Notice(text) if text.contains("3 of 4 volunteers"));
+    assert!(simulation.reports().iter().any(told));
 }
