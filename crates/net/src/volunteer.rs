@@ -14,7 +14,7 @@ use protocol::{Identity, Machine, Millis, PeerKey};
 
 use crate::{
     Error,
-    behaviour::{self, Behaviour},
+    behaviour::{self, Behaviour, BehaviourEvent},
     driver::{Driver, News, Role},
     keys,
     mesh::{Chore, Mesh},
@@ -79,6 +79,7 @@ pub async fn run_linked<M: Machine>(
         admitted: false,
         mesh: relay.is_some().then(|| Mesh::new(me)),
         reservation: None,
+        granted: false,
         reserve_at: 0,
         refusals: 0,
     };
@@ -103,6 +104,8 @@ struct Volunteer {
     /// The place at the relay through which other tabs reach this one. Whoever does is told this tab's
     /// addresses, so it is held only while the machine names neighbours.
     reservation: Option<ListenerId>,
+    /// Whether the relay has answered. Its client panics at an answer to a reservation that was given up.
+    granted: bool,
     reserve_at: Millis,
     refusals: u32,
 }
@@ -152,6 +155,9 @@ impl Volunteer {
             SwarmEvent::IncomingConnectionError { error: ListenError::Transport(error), .. } => {
                 return failed_link(error);
             }
+            SwarmEvent::Behaviour(BehaviourEvent::Relay(relay::client::Event::ReservationReqAccepted {
+                ..
+            })) => self.granted = true,
             SwarmEvent::NewListenAddr { .. } => self.refusals = 0,
             SwarmEvent::ListenerClosed { listener_id, .. } if self.reservation == Some(*listener_id) => {
                 self.reservation = None;
@@ -164,7 +170,7 @@ impl Volunteer {
 
     fn tend_mesh(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
         let mesh = self.mesh.as_mut()?;
-        if let Some(listener) = self.reservation.take_if(|_| !mesh.has_neighbours()) {
+        if let Some(listener) = self.reservation.take_if(|_| self.granted && !mesh.has_neighbours()) {
             swarm.remove_listener(listener);
             self.reserve_at = now;
         }
@@ -173,7 +179,7 @@ impl Volunteer {
         }
         let through_relay = || self.address.clone().with(Protocol::P2pCircuit).with(Protocol::WebRTC);
         if mesh.has_neighbours() && self.reservation.is_none() && self.reserve_at <= now {
-            self.reservation = swarm.listen_on(through_relay()).ok();
+            (self.reservation, self.granted) = (swarm.listen_on(through_relay()).ok(), false);
             self.reserve_at = now + RETRY.longest;
         }
         while let Some(chore) = mesh.next_chore(now) {
