@@ -18,7 +18,7 @@ pub fn run(Named { id }: Named, shared: &Shared) -> Result<()> {
     }
     console.event(&RunEvent { run: &run });
 
-    let last = store.round(run.id, run.rounds_done)?.unwrap_or_default();
+    let last = store.latest_scores(run.id)?;
     let score = |name: &str| last[name].as_f64().map(|score| format!("{score:.4}"));
     let time = |time: Option<&String>| time.map(|time| format!("{} UTC", to_the_second(time)));
     let facts = [

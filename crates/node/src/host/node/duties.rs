@@ -25,7 +25,7 @@ use crate::{
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// The most outputs whose lines share one write, as when a class joins at once.
 const BATCH: usize = 256;
-const UNSTORED: &str = "the node has stopped, because its state folder takes no writes. Every round that was \
+const UNSTORED: &str = "the node has stopped, because it could not store its run. Every round that was \
                         reported is stored. Make room, and start it again with the same --state to resume";
 
 pub struct Duties {

@@ -53,6 +53,13 @@ impl Store {
         })
     }
 
+    /// The event that has a run's latest scores: that of its end, or of its last round.
+    pub fn latest_scores(&self, run: u32) -> Result<Json> {
+        let query = "SELECT event FROM log WHERE run = ? AND event ->> 'event' IN ('round', 'finished')
+                     ORDER BY seq DESC LIMIT 1";
+        Ok(self.one(query, [run])?.unwrap_or_default())
+    }
+
     /// A page of the lines after `seq`.
     pub fn log(&self, run: u32, seq: u32) -> Result<Vec<Logged>> {
         let query = "SELECT seq, time, text, event FROM log WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?";

@@ -71,14 +71,15 @@ impl Folder {
             Err(error) if is_damage(&error) => return unusable(&path, StoredError::Damaged),
             opened => opened.with_context(|| format!("cannot open {}", path.display()))?,
         };
+        if version > VERSION {
+            return unusable(&path, StoredError::Newer(version));
+        }
         let store = Store { db, folder: self.clone() };
-        match version {
-            0 => store.write(|db| {
+        if version == 0 {
+            store.write(|db| {
                 db.execute_batch(include_str!("schema.sql"))?;
                 Ok(db.pragma_update(None, "user_version", VERSION)?)
-            })?,
-            VERSION => {}
-            _ => return unusable(&path, StoredError::Newer(version)),
+            })?;
         }
         Ok(store)
     }
@@ -144,6 +145,14 @@ impl Store {
 
     fn open_record<T: Stored>(&self, bytes: &[u8]) -> Result<T> {
         T::from_stored(bytes).or_else(|why| unusable(&self.path(), why))
+    }
+}
+
+impl Drop for Store {
+    /// Leaves everything in the main file, for whoever copies only that. SQLite does so when its last connection
+    /// closes, but the API's is never closed. This waits for nobody, and the log still counts if it fails.
+    fn drop(&mut self) {
+        drop(self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
     }
 }
 
