@@ -54,7 +54,7 @@ function drawChart(chart, width, height, pointer) {
   const { rounds, layers, marks = [], unit } = chart;
   const rows = thinned(chart.rows, Math.ceil((rounds * (layers ? THINNEST : 1)) / width));
   const totals = rows.map(([, ...values]) => values.reduce((sum, value) => sum + value));
-  const levels = levelsFor([...totals, ...marks.map((mark) => mark.high ?? mark.value)], unit);
+  const levels = levelsFor([...totals, ...marks.map((mark) => mark.value)], unit);
   const label = (/** @type {number} */ level) =>
     unit === "share" ? `${Math.round(100 * level)}%` : `${digits(level, 3)}${unit === "seconds" ? " s" : ""}`;
 
@@ -77,8 +77,8 @@ function drawChart(chart, width, height, pointer) {
   for (let round = layers ? step : 0; round <= rounds; round += step) {
     parts.push(svg("text", { x: x(round), y: bottom + 18 }, grouped(round)));
   }
-  for (const { kind, value, low = value, high = value } of marks) {
-    parts.push(svg("path", { class: `band ${kind}`, d: `M${left} ${y(low)}H${right}V${y(high)}H${left}Z` }));
+  for (const { kind, value, low: least = value, high: most = value } of marks) {
+    parts.push(svg("path", { class: `band ${kind}`, d: `M${left} ${y(least)}H${right}V${y(Math.min(most, high))}H${left}Z` }));
     parts.push(svg("path", { class: `mark ${kind}`, d: `M${left} ${y(value)}H${right}` }));
   }
   if (!rows.length) {

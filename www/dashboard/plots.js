@@ -30,7 +30,7 @@ export function showPlots(story) {
   const last = done.at(-1)?.round ?? 1;
   // A run that is planned for very long would squeeze its first rounds into a corner.
   const rounds = Math.max(last, story.finished ? 1 : Math.min(story.planned, roundStep(Math.max(20, 1.2 * last))));
-  const plots = done.length ? [...scorePlots(done, story), timePlot(story), updatePlot(done), ...budgetPlot(done, story)] : [];
+  const plots = done.length ? [...scorePlots(done, story), timePlot(story), updatePlot(story), ...budgetPlot(done, story)] : [];
 
   const wanted = plots.map((plot, place) => {
     const card = cards.get(`${place} ${plot.title}`) ?? makeCard(plot.title);
@@ -116,17 +116,26 @@ export function baselineMarks({ pooled, alone }, of) {
 }
 
 /**
+ * Each round that is done, with the total of something over the failed attempts before it.
+ * @param {Attempt[]} attempts
+ * @param {"seconds" | "rejected"} field
+ */
+function withFailed(attempts, field) {
+  let total = 0;
+  return attempts.flatMap((attempt) => {
+    const failed = total;
+    total = attempt.event === "round" ? 0 : total + attempt[field];
+    return attempt.event === "round" ? { ...attempt, failed } : [];
+  });
+}
+
+/**
  * @param {Story} story
  * @returns {Plot}
  */
 function timePlot({ attempts }) {
   /** @type {Chart["rows"]} */
-  const rows = [];
-  let lost = 0;
-  for (const { event, round, seconds, phases } of attempts) {
-    if (event === "round") rows.push([round, ...PHASES.map((phase) => phases[phase]), lost]);
-    lost = event === "round" ? 0 : lost + seconds;
-  }
+  const rows = withFailed(attempts, "seconds").map(({ round, phases, failed }) => [round, ...PHASES.map((phase) => phases[phase]), failed]);
   const layers = [...PHASES, "failed"];
   const totals = layers.map((_, layer) => addUp(rows.map((row) => row[layer + 1])));
   const names = ["Training", "Sharing", "Verifying", "Releasing", "Applying", "Failed attempts"];
@@ -142,12 +151,14 @@ function timePlot({ attempts }) {
 }
 
 /**
- * @param {Attempt[]} done
+ * @param {Story} story
  * @returns {Plot}
  */
-function updatePlot(done) {
+function updatePlot({ attempts }) {
   /** @type {Chart["rows"]} */
-  const rows = done.map(({ round, volunteers, counted, rejected }) => [round, counted, rejected, Math.max(0, volunteers - counted - rejected)]);
+  const rows = withFailed(attempts, "rejected").map(({ round, volunteers, counted, rejected, failed }) => {
+    return [round, counted, rejected + failed, Math.max(0, volunteers - counted - rejected)];
+  });
   const tell = (/** @type {number[]} */ values) => `${grouped(values[0])} of ${grouped(addUp(values))}`;
   const [round, ...latest] = rows[rows.length - 1];
   return {

@@ -36,7 +36,7 @@ export function showVolunteers(here) {
 
   const tabs = here.filter(({ tab }) => tab).length;
   const seated = new Set(here.flatMap(({ cohort }) => cohort ?? [])).size;
-  const facts = [counted(tabs, "tab"), `${grouped(here.length - tabs)} native`, counted(seated, "cohort")];
+  const facts = [counted(tabs, "tab"), `${grouped(here.length - tabs)} native`, counted(seated, "cohort")].filter((fact) => !fact.startsWith("0"));
   write("volunteer-count", grouped(here.length));
   write("volunteers-words", here.length ? [...facts, ...(wanted ? [`${grouped(found.length)} found`] : [])].join(" · ") : "Nobody is in this run now.");
   show("searching", here.length >= MANY || wanted);

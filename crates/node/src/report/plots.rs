@@ -59,8 +59,8 @@ impl Comparison {
         let rows = count(scored_on, if tested { "test example" } else { "held-out example" });
         let whose = if tested { "" } else { ", those of all volunteers together" };
         let mut method = format!(
-            "All are scored on the same {rows}{whose}. All start from the same model, with the study's optimiser \
-             and scaling."
+            "All are scored on the same {rows}{whose}. All start from the same model with the study's \
+             settings, which are not tuned for training alone or pooled."
         );
         if study.budget().is_some() {
             method += " Only the federated model has noise.";
@@ -72,10 +72,12 @@ impl Comparison {
             );
         }
         let rounds = federated.score.round;
-        for (name, done) in [("the pooled model", Some(pooled)), ("a model alone", alone.last())] {
+        for (name, done) in
+            [("The pooled model", Some(pooled)), ("The largest volunteer's model", alone.last())]
+        {
             if let Some(done) = done.map(|it| it.score.round).filter(|&done| done < rounds) {
                 method += &format!(
-                    " To save time, {name} trains for {done} of the {rounds} rounds, and might do better with all."
+                    " {name} is cut short at {done} of the {rounds} rounds, and might do better with all."
                 );
             }
         }
