@@ -1,6 +1,6 @@
 // The organiser's dashboard: it asks the node what is new, and passes on the organiser's word.
 
-import { Refused, call, read, readAfter, save, takeToken } from "./dashboard/api.js";
+import { Declined, Refused, call, read, readAfter, save, takeToken } from "./dashboard/api.js";
 import { showFaults } from "./dashboard/faults.js";
 import { showInvite } from "./dashboard/invite.js";
 import { addToLog, clearLog } from "./dashboard/log.js";
@@ -42,6 +42,8 @@ async function refresh() {
         read(`${route}/volunteers`),
       ])
     : [[], [], []];
+  // A round may have ended between the two looks.
+  if (run) run.rounds_done = Math.max(run.rounds_done, attempts.filter(({ event }) => event === "round").at(-1)?.round ?? 0);
 
   show("board", true);
   showInvite(node);
@@ -71,11 +73,14 @@ async function watch() {
     } catch (error) {
       if (error instanceof Refused) return lock();
       document.body.dataset.state = "reconnecting";
-      write("away", "The node does not answer. This page carries on by itself when it is back.");
+      write("away", `${wordsOfError(error)} This page keeps trying.`);
     }
     await Promise.race([hurried, new Promise((resolve) => setTimeout(resolve, document.hidden ? 10 * PAUSE : PAUSE))]);
   }
 }
+
+/** @param {unknown} error */
+const wordsOfError = (error) => (error instanceof Declined ? sentence(error.message) : "The node does not answer.");
 
 function lock() {
   document.body.dataset.state = "locked";
@@ -93,7 +98,7 @@ function lock() {
 function onPress(id, action) {
   find(id, HTMLButtonElement).addEventListener("click", async () => {
     write("problem", "");
-    await action().catch((error) => write("problem", error instanceof TypeError ? "The node did not answer." : sentence(error.message)));
+    await action().catch((error) => write("problem", wordsOfError(error)));
     hurry();
   });
 }

@@ -3,11 +3,16 @@
 const KEPT = "tabswarm.token";
 /** Milliseconds without an answer, after which the node is taken to be away. */
 const PATIENCE = 20_000;
+/** The entries in a full page of a numbered list. */
+const PAGE = 1000;
 
 let token = "";
 
 /** The node does not know the token. */
 export class Refused extends Error {}
+
+/** The node says why it cannot do something. */
+export class Declined extends Error {}
 
 /** Takes the token out of the address bar, where a projector or a bookmark would show it. This tab keeps it for a reload. */
 export function takeToken() {
@@ -31,7 +36,7 @@ export async function call(route, options) {
   if (response.status === 401) throw new Refused();
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.error ?? `The node answered with status ${response.status}.`);
+  throw new Declined(problem.error ?? `The node answered with status ${response.status}.`);
 }
 
 /**
@@ -41,14 +46,19 @@ export async function call(route, options) {
 export const read = async (route) => (await call(route, { signal: AbortSignal.timeout(PATIENCE) })).json();
 
 /**
- * Every entry of a numbered list after this one. The node gives a long list in pages.
+ * Every entry of a numbered list after this one.
  * @param {string} route
  * @param {number} seq
  * @returns {Promise<any[]>}
  */
 export async function readAfter(route, seq) {
+  /** @type {any[]} */
   const entries = [];
-  for (let page; (page = await read(`${route}?after=${entries.at(-1)?.seq ?? seq}`)).length; ) entries.push(...page);
+  let page;
+  do {
+    page = await read(`${route}?after=${entries.at(-1)?.seq ?? seq}`);
+    entries.push(...page);
+  } while (page.length >= PAGE);
   return entries;
 }
 
