@@ -30,6 +30,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
     report::describe(&study, console);
     console.say("");
     study.graph().to_string().lines().for_each(|line| console.say(line));
+    console.say("");
     own_code(&study, shared).iter().for_each(|line| console.paragraph("", line));
     let Some(path) = args.data else {
         let budget = study.budget();
@@ -74,16 +75,25 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
 
 /// Says whose code the tasks need.
 fn own_code(study: &Study, shared: &Shared) -> Vec<String> {
-    let listed = |side| Some(report::own_tasks(study, side).join("`, `")).filter(|names| !names.is_empty());
-    let volunteers = listed(Side::Volunteers)
-        .map_or("Volunteers need no code of their own, so the page is enough.".to_owned(), |names| {
-            format!("Volunteers must supply `{names}` in code of their own, so the page is not enough.")
-        });
-    let node = listed(Side::Root).map(|names| match study.lacking(&shared.tasks) {
-        Some(task) => format!(
-            "The node must supply `{names}`. This program lacks `{task}`, so it cannot serve the study."
-        ),
-        None => format!("The node must supply `{names}`, and this program does."),
-    });
-    [volunteers].into_iter().chain(node).collect()
+    let listed = |names: Vec<&str>| (!names.is_empty()).then(|| format!("`{}`", names.join("`, `")));
+    // A run goes on without these two, if no volunteer has them.
+    let (optional, needed) = report::own_tasks(study, Side::Volunteers)
+        .into_iter()
+        .partition(|name| ["evaluate", "parameters"].contains(name));
+    let mut lines = vec![
+        listed(needed)
+            .map_or("Volunteers need no code of their own, so the page is enough.".to_owned(), |names| {
+                format!("Volunteers must supply {names} in their own code, so the page is not enough.")
+            }),
+    ];
+    lines.extend(listed(optional).map(|names| format!("They may also supply {names}.")));
+    lines.extend(listed(report::own_tasks(study, Side::Root)).map(
+        |names| match study.lacking(&shared.tasks) {
+            Some(task) => format!(
+                "The node must supply {names}. This program lacks `{task}`, so it cannot serve the study."
+            ),
+            None => format!("The node must supply {names}, and this program does."),
+        },
+    ));
+    lines
 }
