@@ -9,7 +9,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 
-import { callers, idleNode } from "./support/callers.js";
+import { callers } from "./support/callers.js";
 import { STRIPES_STUDY, readParameters, stripes } from "./support/files.js";
 import { scenario } from "./support/scenario.js";
 import { until } from "./support/until.js";
@@ -27,7 +27,7 @@ ${more}`;
 
 scenario("five tabs submit vectors, and the sum is right to the stated precision", async (world) => {
   const [LENGTH, UNIT] = [1000, 4096 / 2 ** 24];
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const { run, join_url: url } = await node.call("POST", "/runs", vectorStudy(LENGTH, 5));
   const tabs = await callers(world, url, 5);
   const [{ page }] = tabs;
@@ -82,7 +82,7 @@ scenario("five tabs submit vectors, and the sum is right to the stated precision
 });
 
 scenario("over a relay no tab links to another, and fit gives a vector from the controller's model", async (world) => {
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const [tab] = await callers(world, node.url, 1);
   const { page } = tab;
   await assert.rejects(page.evaluate(() => client.join("localhost")), /no join link/);
@@ -113,7 +113,7 @@ scenario("over a relay no tab links to another, and fit gives a vector from the 
 });
 
 scenario("a vector that was not dealt waits for the next attempt, and one that was is never dealt again", async (world) => {
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const { run } = await node.call("POST", "/runs", vectorStudy(1, 3));
   const [{ page }, quitter] = await callers(world, node.url, 2);
   await page.evaluate(async () => void (window.volunteers = await Promise.all([join(), join()])));
@@ -167,7 +167,7 @@ scenario("a vector that was not dealt waits for the next attempt, and one that w
 
 const TASKS_STUDY = `
 name = "Tasks of our own"
-data = { kind = "table", columns = [{ name = "height" }, { name = "weight" }] }
+data = { kind = "table", columns = [{ name = "height", scale = 2 }, { name = "weight", scale = 2 }] }
 start.volunteers = 4
 train.rounds = 1
 
@@ -192,7 +192,7 @@ inputs = { items = "scatter", totals = "broadcast" }
 outputs = { squares = { mode = "gather", columns = 2 } }`;
 
 scenario("JavaScript tasks broadcast, sum, scatter and gather, while a tab leaves with its part", async (world) => {
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const { run } = await node.call("POST", "/runs", TASKS_STUDY);
   const tabs = await callers(world, node.url, 4);
   const [leaver, guarded] = tabs;
@@ -230,13 +230,13 @@ scenario("JavaScript tasks broadcast, sum, scatter and gather, while a tab leave
 
 scenario("a callback that throws, overruns or is missing gives its code, and its text stays in the tab", async (world) => {
   const SECRET = "patient 4711 has no pulse";
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const [{ page }] = await callers(world, node.url, 1);
   const study = `
     name = "Callbacks"
     data = { kind = "tensors", shapes = [[2, 2], [1]] }
-    start.volunteers = 7
-    train = { rounds = 1, deadline = 8 }
+    start.volunteers = 6
+    train = { rounds = 4, deadline = 8 }
     aggregate.bound = 16
     metrics.accuracy = [0, 1]`;
   const { run } = await node.call("POST", "/runs", study);
@@ -247,36 +247,42 @@ scenario("a callback that throws, overruns or is missing gives its code, and its
       evaluate: ([, [bias]]) => ({ loss: bias / 4, examples: 10, metrics: { accuracy: 0.75 } }),
     };
     let aborted = false;
-    const fits = {
-      throws: () => Promise.reject(new Error(secret)),
-      overruns: (_, __, { signal }) => new Promise(() => (signal.onabort = () => (aborted = true))),
-      misfits: () => ({ tensors: [new Float32Array(3), new Float32Array(1)], examples: 1 }),
-      missing: undefined,
-    };
-    const problems = {};
-    const faulty = Object.entries(fits).map(async ([name, fit]) => {
-      const volunteer = await join({ ...good, fit });
-      volunteer.addEventListener("problem", ({ detail }) => (problems[name] = detail));
-      return volunteer;
+    const fits = [
+      () => Promise.reject(new Error(secret)),
+      (_, __, { signal }) => new Promise(() => (signal.onabort = () => (aborted = true))),
+      () => ({ tensors: [new Float32Array(3), new Float32Array(1)], examples: 1 }),
+      good.fit,
+    ];
+    const faulty = await join({ ...good, fit: (...given) => fits[given[1].round - 1](...given) });
+    const lacking = await join({ ...good, fit: undefined });
+    const problems = [faulty, lacking].map((volunteer) => {
+      const heard = [];
+      volunteer.addEventListener("problem", ({ detail }) => heard.push(detail));
+      return heard;
     });
-    const all = [...(await Promise.all(faulty)), ...(await Promise.all([join(good), join(good), join(good)]))];
+    const all = [faulty, lacking, ...(await Promise.all(Array(4).fill(good).map(join)))];
     const [{ tensors }] = await Promise.all(all.map(({ finished }) => finished));
     return { problems, aborted, tensors: tensors.flatMap((tensor) => [...tensor]) };
   }, SECRET);
 
-  assert.deepEqual(problems.throws, { callback: "fit", code: "error", message: SECRET });
-  assert.match(problems.misfits.message, /3 numbers.* 4/);
-  assert.deepEqual([problems.overruns.code, aborted], ["deadline", true]);
-  assert.equal(problems.missing.code, "not_implemented");
+  const [[thrown, overrun, misfit, ...more], [missing]] = problems;
+  assert.deepEqual(thrown, { callback: "fit", code: "error", message: SECRET });
+  assert.deepEqual([overrun.code, aborted], ["deadline", true]);
+  assert.match(misfit.message, /3 numbers.* 4/);
+  assert.deepEqual(more, []);
+  assert.equal(missing.code, "not_implemented");
 
   const { model } = await node.finished();
-  const [{ counted, accuracy, loss }] = node.all("round");
-  assert.equal(counted, 3);
-  for (const [found, wanted] of [[accuracy, 0.75], [loss, 1.5], ...tensors.map((value, place) => [value, place + 2])]) {
+  const rounds = node.all("round");
+  // A failure is dealt as zeros, and the node learns only how many there were.
+  const counts = rounds.map(({ counted, not_finite: failed, overran }) => [counted, failed, overran]);
+  assert.deepEqual(counts, [[5, 1, 0], [5, 1, 1], [5, 1, 0], [5, 0, 0]]);
+  const { loss, metrics } = rounds.at(-1);
+  for (const [found, wanted] of [[metrics.accuracy, 0.75], [loss, 2.25], ...tensors.map((value, place) => [value, place + 5])]) {
     assert.ok(Math.abs(found - wanted) < 0.01, `${found} is not ${wanted}`);
   }
   assert.deepEqual(readParameters(path.resolve(world.folder, model)).sort(), tensors);
-  assert.deepEqual([...new Set(node.all("declined").map(({ code }) => code))].sort(), ["deadline", "error", "not_implemented"]);
+  assert.deepEqual(new Set(node.all("declined").map(({ code }) => code)), new Set(["not_implemented"]));
 
   const files = readdirSync(path.join(world.folder, "node"), { recursive: true, withFileTypes: true }).filter((it) => it.isFile());
   const stored = files.map((file) => readFileSync(path.join(file.parentPath, file.name), "latin1"));

@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 
-import { idleNode } from "./support/callers.js";
 import { STRIPES_STUDY, stripes } from "./support/files.js";
 import { scenario } from "./support/scenario.js";
 
@@ -18,7 +17,7 @@ globals.centroids = { values = [[160], [180]] }
 task = [{ name = "assign", run = "kmeans.assign" }, { name = "update", run = "kmeans.update", after = ["assign"] }]`;
 
 scenario("a tab keeps its data for the next run, and asks again when the terms or the schema change", async (world) => {
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const start = async (study) => (await node.call("POST", "/runs", study)).run;
   const finished = (run) => node.event("finished", (event) => event.run === run);
   const tabs = await world.openMany(node.url, 3);
@@ -75,7 +74,7 @@ scenario("a tab keeps its data for the next run, and asks again when the terms o
 });
 
 scenario("a dismissed tab shows the organiser's reason as text, and does not come back by itself", async (world) => {
-  const node = await idleNode(world);
+  const node = await world.node(["serve", "--state", "node"]);
   const { run } = await node.call("POST", "/runs", `select = { cores = 1, mobile = false }\n${stripesStudy(2)}`);
   const tab = await world.volunteer(node.url);
   await tab.shows(/1 of 3 have joined/);

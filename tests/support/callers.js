@@ -1,6 +1,5 @@
-// Pages on an origin of their own that use the JavaScript client, and the organiser's calls that go with them.
+// Pages on an origin of their own that use the JavaScript client.
 
-import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 
@@ -22,19 +21,4 @@ export async function callers(world, url, count) {
   } finally {
     server.close().closeAllConnections();
   }
-}
-
-/** A node with no run. `call` is a request to its API that must succeed, and gives the JSON of the answer. */
-export async function idleNode(world) {
-  const node = await world.node(["serve", "--state", "node"]);
-  const { api_url: api, token } = await node.event("listening");
-  node.call = async (method, route, body) => {
-    const json = typeof body === "object";
-    const headers = { authorization: `Bearer ${token}`, accept: "application/json", ...(json && { "content-type": "application/json" }) };
-    const response = await fetch(api + route, { method, headers, body: json ? JSON.stringify(body) : body });
-    const text = await response.text();
-    assert.ok(response.ok, `${method} ${route} gave ${response.status}: ${text}`);
-    return text && JSON.parse(text);
-  };
-  return node;
 }
