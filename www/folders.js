@@ -1,7 +1,6 @@
 // Lists the files of a folder, a few at a time, so that the page never stands still. Only names are read here.
 
 /** @import { Photo } from "./pkg/tabswarm_web.js" */
-/** @typedef {FileSystemDirectoryHandle & { values(): AsyncIterable<FolderHandle | FileSystemFileHandle> }} FolderHandle */
 
 /** The listing of a folder stops once it is past this, which the worker then refuses. */
 const MOST_FILES = 500_000;
@@ -9,10 +8,10 @@ const MOST_FILES = 500_000;
 /**
  * Asks for a folder with the picker that leaves the listing to the page. An input lists the folder itself, on the
  * page's thread and in one go. Gives "lacking" where there is no such picker, and nothing if the volunteer cancels.
- * @returns {Promise<FolderHandle | "lacking" | undefined>}
+ * @returns {Promise<FileSystemDirectoryHandle | "lacking" | undefined>}
  */
 export async function pickFolder() {
-  const { showDirectoryPicker } = /** @type {{ showDirectoryPicker?: () => Promise<FolderHandle> }} */ (globalThis);
+  const { showDirectoryPicker } = /** @type {{ showDirectoryPicker?: () => Promise<FileSystemDirectoryHandle> }} */ (globalThis);
   if (!showDirectoryPicker) return "lacking";
   // A browser under remote control aborts this picker by itself, and can only work an input.
   const cancelled = (/** @type {Error} */ { name, message }) => name === "AbortError" && !/intercepted/i.test(message);
@@ -21,18 +20,16 @@ export async function pickFolder() {
 
 /**
  * Adds every file under a picked folder to `found`.
- * @param {FolderHandle} folder
+ * @param {FileSystemDirectoryHandle} folder
  * @param {Photo[]} found
  */
-export async function listPicked(folder, found, path = folder.name) {
-  for await (const handle of folder.values()) {
-    if (found.length > MOST_FILES) return;
-    if (handle.name.startsWith(".")) continue;
-    const inner = `${path}/${handle.name}`;
-    if (handle.kind === "directory") await listPicked(handle, found, inner);
-    // A file that cannot be opened goes on empty, and is then reported with the others that cannot be read.
-    else found.push({ path: inner, file: await handle.getFile().catch(() => new Blob()) });
-  }
+export function listPicked(folder, found) {
+  const lister = new Worker("/lister.js", { type: "module" });
+  return new Promise((done, fail) => {
+    lister.onerror = lister.onmessageerror = fail;
+    lister.onmessage = ({ data }) => (!data.length || found.push(...data) > MOST_FILES) && done(undefined);
+    lister.postMessage(folder);
+  }).finally(() => lister.terminate());
 }
 
 /**

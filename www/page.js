@@ -39,6 +39,7 @@ export function showStudy(offered) {
   showMeasure(study);
   show("contact-line", study.contact);
   show("privacy", study.budget);
+  find("preview", Element).classList.toggle("labelled", study.labelled);
   show("scores", study.model);
   show("own", study.reads);
   find("terms", Element).replaceChildren(...study.terms.map(({ title, text }) => entry(title, text)));

@@ -68,6 +68,8 @@ struct StudyView<'a> {
     /// What a volunteer's file must hold.
     wanted: String,
     kind: Option<&'static str>,
+    /// Whether the first column of a preview is the label.
+    labelled: bool,
     /// The classes' names. A regression has none.
     classes: Vec<String>,
     /// The columns that the model reads.
@@ -179,6 +181,7 @@ impl Page {
             rounds: keys.train.rounds,
             wanted: schema.map(Schema::wanted).unwrap_or_default(),
             kind,
+            labelled: schema.is_some_and(Schema::has_label),
             classes: schema.map(classes).unwrap_or_default(),
             fields,
             terms: study.terms(),

@@ -56,6 +56,7 @@ export interface Study {
   rounds: number;
   wanted: string;
   kind?: "table" | "text" | "images";
+  labelled: boolean;
   classes: string[];
   fields: { name: string; categories: string[] }[];
   terms: { title: string; text: string }[];
