@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, PeerKey, Signed,
+    Digest, Millis, PeerKey, Signed,
     identity::Pass,
     manifest::{Manifest, Score},
     plan::{CheckIn, DealHeader, Plan, Survivors},
@@ -104,6 +104,8 @@ pub enum Body {
     Part { attempt: u32, part: u32 },
     /// To the node: how that went, and if it went well, the tensor `values`.
     Gathered { attempt: u32, part: u32, code: Code },
+    /// From the node: most have checked in. Finish within this time, or else deal the steps done so far.
+    Hurry { attempt: u32, within: Millis },
 }
 
 /// What the node and a cohort say after the plan. Dealers and holders go by their place in it.

@@ -10,6 +10,8 @@ pub const FIRST_TRAINING_TIME: Millis = 60_000;
 const LEAST_TRAINING_TIME: Millis = 5000;
 /// After this, whoever has not checked in is sent the manifest directly, in case gossip missed it.
 const REMINDER: Millis = 2000;
+/// The least time that the last volunteers get to finish, once most have.
+const LEAST_GRACE: Millis = 250;
 
 pub struct Gathering {
     since: Millis,
@@ -19,6 +21,7 @@ pub struct Gathering {
     allowance: Millis,
     deadline: Millis,
     reminder: Option<Millis>,
+    hurried: bool,
     /// Those who were sent the manifest, unless everybody was.
     asked: Option<BTreeSet<PeerKey>>,
     pub check_ins: BTreeMap<PeerKey, Signed<CheckIn>>,
@@ -41,6 +44,7 @@ impl Gathering {
             allowance,
             deadline,
             reminder,
+            hurried: false,
             asked,
             check_ins,
             declined,
@@ -101,6 +105,18 @@ impl Gathering {
             it.joined.is_some() && self.asks(peer) && !self.check_ins.contains_key(peer)
         });
         silent.map(|(peer, _)| *peer).collect()
+    }
+
+    /// Once more than three quarters are in: the rest, and how much longer they may train. That is as long
+    /// again, so only those that are far slower are cut short.
+    pub fn hurry(&mut self, now: Millis, members: &Members) -> Option<(Vec<PeerKey>, Millis)> {
+        let asked =
+            members.volunteers().map(|it| it.who.peer).filter(|peer| !self.hurried && self.asks(peer));
+        let (heard, rest): (Vec<_>, Vec<_>) = asked.partition(|peer| self.has_heard(peer));
+        let most = heard.len() > 3 * rest.len();
+        self.hurried |= most;
+        let taken = self.times.values().copied().max().unwrap_or(0);
+        most.then(|| (rest, taken.max(LEAST_GRACE).max(self.not_before.saturating_sub(now))))
     }
 
     /// Forgets a peer that has gone, or has been seated.

@@ -7,6 +7,8 @@ use crate::{Millis, PeerKey, Signed, identity::Pass, manifest::Task, message::Re
 
 /// How many barred keys are remembered. Keys cost nothing to make, so the oldest are forgotten.
 const BARRED_LIMIT: usize = 4096;
+/// The most rounds in a row that a slow device sits out.
+const PACE_LIMIT: u64 = 7;
 
 /// An invite that the node honours.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +34,8 @@ pub struct Member {
     pub lagging: bool,
     /// Rounds in a row that it held up.
     strikes: u32,
+    /// Whether it was far slower than the others to deal, the last time.
+    slow: bool,
     /// Rounds that it still sits out, unless it is needed to make a cohort.
     pub rest: u32,
     /// Rounds in a row that it was ready and found no seat.
@@ -52,6 +56,15 @@ impl Member {
     pub fn judge(&mut self, held_up: bool) {
         self.strikes = if held_up { self.strikes + 1 } else { 0 };
         self.rest = (1_u32 << self.strikes.min(5)).saturating_sub(2);
+    }
+
+    /// Dealing cannot be cut short as training can. So a device that is slow at it twice in a row takes part
+    /// just so often that its `lag` is a tenth of the time.
+    pub fn pace(&mut self, lag: Option<Millis>, round: Millis) {
+        if let (true, Some(lag)) = (std::mem::replace(&mut self.slow, lag.is_some()), lag) {
+            let rounds = 10 * lag / round.saturating_sub(lag).max(1);
+            self.rest = self.rest.max(rounds.min(PACE_LIMIT) as u32);
+        }
     }
 }
 
@@ -150,6 +163,7 @@ impl Members {
             joined: None,
             lagging: false,
             strikes: 0,
+            slow: false,
             rest: 0,
             left_over: 0,
             fetched: 0,

@@ -261,7 +261,7 @@ impl Node {
             }
             (Body::Step { plan, step }, _) => {
                 if let Some(cohort) = self.stage.cohort(plan) {
-                    cohort.hear(from, step.clone(), &message, &mut self.out)?;
+                    cohort.hear(self.now, from, step.clone(), &message, &mut self.out)?;
                 }
             }
             _ => return Err("it sent a message that a volunteer has no reason to send"),

@@ -118,6 +118,12 @@ impl Node {
             for peer in gathering.remind(self.now, &self.members) {
                 self.out.send(peer, Body::Manifest(manifest.clone()));
             }
+            let adaptive = task == Task::Train && keys.train.deadline.is_none() && buffer.is_none();
+            if let Some((slow, within)) = adaptive.then(|| gathering.hurry(self.now, &self.members)).flatten()
+            {
+                let attempt = manifest.value.attempt;
+                slow.into_iter().for_each(|peer| self.out.send(peer, Body::Hurry { attempt, within }));
+            }
             let Some(mut ready) = gathering.ready(self.now, &self.members, (keys.cohort.min, buffer), helper)
             else {
                 continue;

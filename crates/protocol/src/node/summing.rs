@@ -80,7 +80,7 @@ impl Node {
         let mut sums = Vec::new();
         for mut cohort in cohorts.into_values() {
             let result = self.judge(&mut cohort, &mut report);
-            self.settle(&cohort, result.is_err());
+            self.settle(&cohort, result.is_err(), report.phases.total());
             (report.bound, report.volunteers) =
                 (cohort.plan.bound, report.volunteers + cohort.plan.roster.len());
             report.faults.extend(cohort.faults.iter().map(|(peer, fault)| (seated[peer].clone(), *fault)));
@@ -121,10 +121,14 @@ impl Node {
     }
 
     /// Bars the guilty, rests those who held the cohort up, and breaks up a cohort that went badly.
-    fn settle(&mut self, cohort: &Cohort, failed: bool) {
+    fn settle(&mut self, cohort: &Cohort, failed: bool, time: Millis) {
+        let adaptive = cohort.plan.task == Task::Train && self.study.keys().train.deadline.is_none();
         for peer in cohort.plan.roster.iter().map(Signed::peer) {
             let held_up = matches!(cohort.faults.get(&peer), Some(Fault::Silent | Fault::FalseSum));
-            self.members.all.entry(peer).and_modify(|member| member.judge(held_up));
+            self.members.all.entry(peer).and_modify(|member| {
+                member.judge(held_up);
+                member.pace(cohort.lag_of(peer).filter(|_| adaptive), time);
+            });
         }
         if failed || cohort.faults.values().any(|&fault| fault == Fault::Disputed) {
             self.seating.reshuffle(cohort.plan.roster[0].peer(), &mut self.secrets);

@@ -2,7 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Millis, Study, manifest::Task, worker::Job};
+use crate::{
+    Millis, Study,
+    manifest::Task,
+    worker::{Job, training::SLICE},
+};
 
 /// Making a connection to the node, or a direct link.
 pub const DIAL: RangeInclusive<Millis> = 100..=900;
@@ -36,20 +40,29 @@ pub fn step(study: &Study, slowness: f64) -> f64 {
     millis(study, TRAIN_EXAMPLE * study.keys().train.batch as f64 * slowness)
 }
 
-/// A job of a volunteer with this many examples to train on.
-pub fn volunteer_job(study: &Study, job: &Job, examples: usize, slowness: f64) -> Millis {
-    let train = &study.keys().train;
+/// A job of a volunteer with this many examples to train on. `steps_left` is carried from slice to slice.
+pub fn volunteer_job(
+    study: &Study,
+    job: &Job,
+    examples: usize,
+    slowness: f64,
+    steps_left: &mut usize,
+) -> Millis {
+    let (train, private) = (&study.keys().train, study.budget().and_then(|budget| budget.private_steps()));
     let each = |nanoseconds: f64| millis(study, nanoseconds * slowness);
+    let step = step(study, slowness);
+    let slice = |left: &mut usize| {
+        let steps = ((SLICE as f64 / step).ceil() as usize).min(*left);
+        *left -= steps;
+        steps as f64 * step
+    };
     let time = match job {
         Job::Train { manifest, .. } if manifest.task == Task::Train => {
-            match study.budget().and_then(|budget| budget.private_steps()) {
-                Some(private) => private.steps as f64 * step(study, slowness),
-                None => {
-                    let steps = examples.div_ceil(train.batch) * train.epochs;
-                    (steps as f64 * step(study, slowness)).min(manifest.training_time as f64)
-                }
-            }
+            *steps_left =
+                private.map_or(examples.div_ceil(train.batch) * train.epochs, |private| private.steps);
+            slice(steps_left)
         }
+        Job::Resume { stop } if !stop || private.is_some() => slice(steps_left),
         Job::Deal { .. } => each(DEAL),
         Job::Query { dealers, .. } | Job::Sum { dealers, .. } => each(USE_SHARE * dealers.len() as f64),
         _ => each(USE_SHARE),

@@ -64,6 +64,7 @@ pub struct Device {
     identity: Identity,
     recruit: Recruit,
     slowness: f64,
+    steps_left: usize,
     ledger: BTreeMap<Digest, Vec<u8>>,
     pub status: Status,
     pub running: Option<Running>,
@@ -141,6 +142,7 @@ impl Simulation {
             identity,
             slowness: recruit.slowness.unwrap_or_else(|| self.chance.random_range(cost::SLOWNESS)),
             recruit,
+            steps_left: 0,
             ledger: BTreeMap::new(),
             status: Status::default(),
             running: None,
@@ -276,13 +278,14 @@ impl Simulation {
     }
 
     fn start_job(&mut self, peer: PeerKey) {
-        let device = &self.devices[&peer];
+        let Some(device) = self.devices.get_mut(&peer) else { return };
         let Some(job) = device.running.as_ref().and_then(|running| running.bench.jobs.front()) else {
             return;
         };
         let examples = device.status.data.as_ref().map_or(0, |data| data.training);
-        let time = cost::volunteer_job(&self.study, job, examples, device.slowness);
-        self.schedule(time, Due::Worked(peer, device.life));
+        let time = cost::volunteer_job(&self.study, job, examples, device.slowness, &mut device.steps_left);
+        let life = device.life;
+        self.schedule(time, Due::Worked(peer, life));
     }
 
     pub(super) fn finish_job(&mut self, peer: PeerKey) {

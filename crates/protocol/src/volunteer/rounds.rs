@@ -57,6 +57,10 @@ pub struct Attempt {
     pub stage: Stage,
     /// The call whose reply the worker has, until it is dealt or sent.
     pub call: Option<u32>,
+    /// When the worker started on it.
+    pub started: Millis,
+    /// When the node would like it done. Training that would take longer stops at once.
+    pub wanted_by: Option<Millis>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a volunteer has one")]
@@ -197,7 +201,15 @@ impl Rounds {
         if over {
             self.ask_outcome(peer);
         }
-        self.attempt = Some(Attempt { manifest: manifest.clone(), inputs, fetch, stage, call: None });
+        self.attempt = Some(Attempt {
+            manifest: manifest.clone(),
+            inputs,
+            fetch,
+            stage,
+            call: None,
+            started: now,
+            wanted_by: None,
+        });
         peer.mesh.announce(&mut peer.out);
         self.replay_early(now, peer)
     }
@@ -222,6 +234,11 @@ impl Rounds {
                 let bytes = message.tensor("chunk").unwrap_or_default();
                 if let Some(fetch) = self.fetch() {
                     fetch.receive(now, from, (attempt, chunk), bytes, &mut peer.out)?;
+                }
+            }
+            Body::Hurry { attempt, within } => {
+                if let Some(it) = self.attempt.as_mut().filter(|it| it.manifest.attempt == attempt) {
+                    it.wanted_by = Some(now.saturating_add(within));
                 }
             }
             Body::Part { attempt, part } => self.given((attempt, part), &message, peer),

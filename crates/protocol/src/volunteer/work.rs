@@ -18,7 +18,9 @@ impl Rounds {
     /// Takes the attempt as far as its inputs, the ledger and the worker allow.
     pub(super) fn work(&mut self, now: Millis, peer: &mut Peer) -> Result<(), Stop> {
         let account = self.once_only(peer);
-        let Some(Attempt { manifest, inputs, fetch, stage, .. }) = &mut self.attempt else { return Ok(()) };
+        let Some(Attempt { manifest, inputs, fetch, stage, started, .. }) = &mut self.attempt else {
+            return Ok(());
+        };
         let chunks = || fetch.as_ref().and_then(|fetch| fetch.chunks());
         if matches!(stage, Stage::Fetching)
             && let Some(chunks) = chunks()
@@ -69,7 +71,7 @@ impl Rounds {
             _ => return Ok(()),
         };
         peer.out.host(Output::Work(job));
-        (self.busy, *stage) = (true, Stage::Working);
+        (self.busy, *stage, *started) = (true, Stage::Working, now);
         Ok(())
     }
 
@@ -174,6 +176,16 @@ impl Rounds {
                         .for_each(|id| peer.settle(id, false));
                 }
                 peer.problem = problem;
+            }
+            Done::Paused { inputs, share } => {
+                let goes_on = |attempt: &mut Attempt| {
+                    let spent = now - attempt.started;
+                    let needed = (spent as f32 * (1.0 - share) / share) as Millis;
+                    let in_time = attempt.wanted_by.is_none_or(|by| now.saturating_add(needed) <= by);
+                    in_time && spent < attempt.manifest.training_time
+                };
+                peer.out
+                    .host(Output::Work(Job::Resume { stop: !self.current(&inputs).is_some_and(goes_on) }));
             }
             Done::Call { inputs, mut call } => {
                 let Some(Attempt { stage, manifest, .. }) = self.current(&inputs).filter(working) else {

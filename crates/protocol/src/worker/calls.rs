@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::training::Update;
+use super::update::Update;
 use crate::{
     Study,
     graph::{MODEL, Vertex},

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{
     Done, Worker,
     calls::{self, Asked},
-    training::Watch,
+    training::{Slice, Watch},
 };
 use crate::{
     Millis, examples,
@@ -34,15 +34,8 @@ impl Worker {
         if let Some(site) = self.site.as_mut().filter(|_| !matches!(manifest.task, Task::Other(_))) {
             let watch = Watch { clock, progress: &mut self.progress };
             let correction = self.controls.correction(&study, &manifest, chunks)?;
-            let update =
-                site.run(&manifest, &manifest.model_in(chunks), &correction, watch, &mut self.secrets);
-            let update = self.update.insert(update);
-            let problem = update.failed().then(|| NOT_FINITE.to_owned());
-            let known =
-                self.checked.replace(manifest.statistics.clone()).as_ref() == Some(&manifest.statistics);
-            let oddities =
-                self.rows.as_ref().filter(|_| !known).map(|rows| rows.oddities(&manifest.statistics.scaling));
-            return Some(self.trained(manifest.digest(), problem, oddities));
+            let slice = site.run(&manifest, manifest.model_in(chunks), &correction, watch, &mut self.secrets);
+            return Some(self.sliced(&manifest, slice));
         }
         let mut call = calls::prepare(&study, task, &manifest, chunks)?;
         let part = match part {
@@ -74,6 +67,24 @@ impl Worker {
                 Some(Done::Call { inputs: self.asked.insert(asked).manifest.digest(), call: Box::new(call) })
             }
         }
+    }
+
+    pub(super) fn resume(&mut self, stop: bool, clock: &mut dyn FnMut() -> Millis) -> Option<Done> {
+        let watch = Watch { clock, progress: &mut self.progress };
+        let (manifest, slice) = self.site.as_mut()?.resume(stop, watch, &mut self.secrets)?;
+        Some(self.sliced(&manifest, slice))
+    }
+
+    fn sliced(&mut self, manifest: &Manifest, slice: Slice) -> Done {
+        let update = match slice {
+            Slice::Paused(share) => return Done::Paused { inputs: manifest.digest(), share },
+            Slice::Last(update) => self.update.insert(update),
+        };
+        let problem = update.failed().then(|| NOT_FINITE.to_owned());
+        let known = self.checked.replace(manifest.statistics.clone()).as_ref() == Some(&manifest.statistics);
+        let oddities =
+            self.rows.as_ref().filter(|_| !known).map(|rows| rows.oddities(&manifest.statistics.scaling));
+        self.trained(manifest.digest(), problem, oddities)
     }
 
     pub(super) fn finish(&mut self, asked: Asked, reply: Reply) -> Option<Done> {

@@ -8,6 +8,7 @@ mod controls;
 mod dispatch;
 mod summary;
 pub(crate) mod training;
+mod update;
 mod vault;
 
 use bytes::Bytes;
@@ -18,7 +19,8 @@ use serde::{Deserialize, Serialize};
 use self::{
     calls::Asked,
     controls::Controls,
-    training::{Site, Update, Watch},
+    training::{Site, Watch},
+    update::Update,
     vault::Vault,
 };
 use crate::{
@@ -62,6 +64,8 @@ pub enum Job {
     Hold { inputs: Digest },
     /// Notes, for the strategy, that what was dealt in this plan was counted.
     Counted { plan: Digest },
+    /// Carries on from a [`Done::Paused`], or ends the training with the steps that it has done.
+    Resume { stop: bool },
 }
 
 /// What a job gave.
@@ -84,6 +88,8 @@ pub enum Done {
     Call { inputs: Digest, call: Box<Call> },
     /// The outputs for a part, or a code for the node and words for the volunteer.
     Part { inputs: Digest, part: u32, outputs: Result<Bytes, (Code, String)> },
+    /// A slice of training is over, with this share of it done. It goes on with [`Job::Resume`].
+    Paused { inputs: Digest, share: f32 },
 }
 
 /// What a job of a cohort gave.
@@ -213,6 +219,7 @@ impl Worker {
                 self.vault = None;
                 return self.trained(inputs, None, None);
             }
+            Job::Resume { stop } => return self.resume(stop, clock).unwrap_or(Done::Nothing),
             Job::Counted { plan } => {
                 self.controls.counted(plan);
                 Ok(None)

@@ -1,18 +1,20 @@
 //! From a volunteer's rows to what it deals.
 
 use data::{Dataset, Scaling};
-use learn::{Architecture, Course, Optimiser, Pull, Report, Trainer};
-use secagg::{Encoded, Scheme};
+use learn::{Architecture, Course, Pull, Report, Trainer};
 
-use super::Comparison;
+use super::{Comparison, update::Update};
 use crate::{
     Millis, Model, Secrets, Study,
     examples::Rows,
     manifest::{Manifest, Score, Task},
     statistics::Statistics,
-    study::keys::{ClassWeights, Level},
+    study::keys::ClassWeights,
     tally::{self, FULL_EFFORT, Tally},
 };
+
+/// How long training goes on before the volunteer is asked whether it should.
+pub const SLICE: Millis = 100;
 
 /// One volunteer's examples, and the buffers to train on them.
 pub struct Site {
@@ -21,16 +23,22 @@ pub struct Site {
     training: Dataset,
     held_out: Dataset,
     trainer: Trainer,
+    under_way: Option<UnderWay>,
 }
 
-/// What a task gave, ready to deal.
-pub enum Update {
-    /// The change to the model or the final report, and the numbers that go with it.
-    Weighted { values: Vec<f32>, tally: Tally, level: Level, extras: Vec<u32> },
-    /// The same for a sum that is never weighted or scaled.
-    Plain { values: Vec<f64>, tally: Tally, level: Level, extras: Vec<u32> },
-    /// The statistics.
-    Scalars(Vec<u32>),
+/// A round's training, between two slices.
+struct UnderWay {
+    manifest: Manifest,
+    model: Vec<f32>,
+    trained: Vec<f32>,
+    tally: Tally,
+}
+
+/// How a slice of work ended.
+pub enum Slice {
+    /// With this share of the training done.
+    Paused(f32),
+    Last(Update),
 }
 
 /// How training hears of the time, and tells of its progress.
@@ -60,56 +68,85 @@ impl Site {
         let (keys, architecture) = (study.keys(), study.architecture()?.clone());
         let (training, held_out) = hold_out(study, data);
         let trainer = Trainer::new(&architecture, keys.train.batch);
-        Some(Self { study: study.clone(), architecture, training, held_out, trainer })
+        Some(Self { study: study.clone(), architecture, training, held_out, trainer, under_way: None })
     }
 
     pub fn held_out(&self) -> usize {
         self.held_out.len()
     }
 
-    /// Does a manifest's task. Training adds the `correction` to each gradient, unless it is empty.
+    /// Does a manifest's task, or its first slice. Training adds the `correction` to each gradient, unless it
+    /// is empty.
     pub fn run(
         &mut self,
         manifest: &Manifest,
-        model: &[f32],
+        model: Vec<f32>,
         correction: &[f32],
         watch: Watch,
         secrets: &mut Secrets,
-    ) -> Update {
+    ) -> Slice {
+        self.under_way = None;
         if manifest.task == Task::Statistics {
-            return Update::Scalars(Statistics::scalars(&self.training));
+            return Slice::Last(Update::Scalars(Statistics::scalars(&self.training)));
         }
-        let deadline = (watch.clock)().saturating_add(manifest.training_time);
         self.scale(&manifest.statistics.scaling);
         let cap = self.study.keys().aggregate.cap.or(manifest.statistics.cap);
         let weight = tally::weight(self.training.len(), cap.filter(|_| self.study.budget().is_none()));
         let mut tally = Tally { weight, ..Tally::default() };
         if !self.held_out.is_empty() {
-            let score = self.trainer.evaluate(model, &Rows(&self.held_out));
+            let score = self.trainer.evaluate(&model, &Rows(&self.held_out));
             (tally.evaluated, tally.accuracy, tally.loss) =
                 (weight, weight * score.accuracy, weight * score.loss);
         }
-        let mut effort = None;
-        let mut values = if manifest.task == Task::Report {
-            let report = self.trainer.report(model, &Rows(&self.held_out));
-            report.iter().flat_map(Report::values).map(|&share| share as f32).collect()
-        } else if manifest.task == Task::Evaluate {
-            Vec::new()
-        } else {
-            let mut trained = model.to_vec();
-            let proximal = self.study.strategy().proximal().unwrap_or(0.0) as f32;
-            let pull = Pull { proximal, correction: Some(correction).filter(|it| !it.is_empty()) };
-            let rule = (self.study.optimiser(manifest.round), pull);
-            let steps = self.train(&mut trained, rule, deadline, watch, secrets);
-            let mut update = self.architecture.update(model, &trained);
-            if let Some(efforts) = self.study.efforts(manifest.round, &manifest.statistics) {
-                let factor = efforts.of(steps.max(1) as f64).recip() as f32;
-                update.iter_mut().for_each(|change| *change *= factor);
-                effort = self.study.deals_effort().then(|| efforts.reported(self.training.len(), steps));
-            }
-            update
-        };
+        if manifest.task != Task::Train {
+            let report =
+                (manifest.task == Task::Report).then(|| self.trainer.report(&model, &Rows(&self.held_out)));
+            let shares =
+                report.iter().flatten().flat_map(Report::values).map(|&share| share as f32).collect();
+            return Slice::Last(self.checked(shares, tally, None));
+        }
+        let mut trained = model.clone();
+        let proximal = self.study.strategy().proximal().unwrap_or(0.0) as f32;
+        let pull = Pull { proximal, correction: Some(correction).filter(|it| !it.is_empty()) };
+        self.begin(&mut trained, manifest.round, pull);
+        let under_way = UnderWay { manifest: manifest.clone(), model, trained, tally };
+        self.carry_on(under_way, false, watch, secrets)
+    }
 
+    /// Trains for another slice, or if it is to `stop`, gives the update of the steps so far.
+    pub fn resume(&mut self, stop: bool, watch: Watch, secrets: &mut Secrets) -> Option<(Manifest, Slice)> {
+        let under_way = self.under_way.take()?;
+        Some((under_way.manifest.clone(), self.carry_on(under_way, stop, watch, secrets)))
+    }
+
+    fn carry_on(
+        &mut self,
+        mut under_way: UnderWay,
+        stop: bool,
+        watch: Watch,
+        secrets: &mut Secrets,
+    ) -> Slice {
+        // Under DP-SGD, stopping early would make the count of steps depend on the data.
+        let private = self.study.budget().and_then(|budget| budget.private_steps()).is_some();
+        if private || !stop {
+            let until = (watch.clock)().saturating_add(SLICE);
+            if let Some(share) = self.advance(&mut under_way.trained, until, watch, secrets) {
+                self.under_way = Some(under_way);
+                return Slice::Paused(share);
+            }
+        }
+        let UnderWay { manifest, model, mut trained, tally } = under_way;
+        let steps = self.trainer.finish(&mut trained);
+        let (mut update, mut effort) = (self.architecture.update(&model, &trained), None);
+        if let Some(efforts) = self.study.efforts(manifest.round, &manifest.statistics) {
+            let factor = efforts.of(steps.max(1) as f64).recip() as f32;
+            update.iter_mut().for_each(|change| *change *= factor);
+            effort = self.study.deals_effort().then(|| efforts.reported(self.training.len(), steps));
+        }
+        Slice::Last(self.checked(update, tally, effort))
+    }
+
+    fn checked(&self, mut values: Vec<f32>, mut tally: Tally, effort: Option<f64>) -> Update {
         // Staying silent instead would let a crafted model ask this one tab a question about its data.
         if !(tally.loss.is_finite() && values.iter().all(|value| value.is_finite())) {
             values.fill(0.0);
@@ -124,31 +161,27 @@ impl Site {
         weigh_classes(&mut self.trainer, &self.study, scaling);
     }
 
-    /// Gives the count of steps done.
-    fn train(
+    fn begin(&mut self, model: &mut [f32], round: u32, pull: Pull) {
+        let private = self.study.budget().and_then(|budget| budget.private_steps());
+        let course = private.map_or(Course::Epochs(self.study.keys().train.epochs), Course::Private);
+        self.trainer.begin(model, &Rows(&self.training), self.study.optimiser(round), course, pull);
+    }
+
+    /// Takes at least one step. Gives the share that is done, if the time ran out before the steps did.
+    fn advance(
         &mut self,
         model: &mut [f32],
-        (optimiser, pull): (Optimiser, Pull),
-        deadline: Millis,
+        until: Millis,
         watch: Watch,
         secrets: &mut Secrets,
-    ) -> usize {
-        let private = self.study.budget().and_then(|budget| budget.private_steps());
+    ) -> Option<f32> {
+        let mut share = None;
         let mut proceed = |done: usize, steps: usize| {
             (watch.progress)(done as f32 / steps as f32);
-            // Under DP-SGD, stopping at a deadline would make the count of steps depend on the data.
-            private.is_some() || done == 0 || (watch.clock)() < deadline
+            share.replace(done as f32 / steps as f32).is_none() || (watch.clock)() < until
         };
-        let (rows, epochs) = (Rows(&self.training), self.study.keys().train.epochs);
-        self.trainer.begin(
-            model,
-            &rows,
-            optimiser,
-            private.map_or(Course::Epochs(epochs), Course::Private),
-            pull,
-        );
-        self.trainer.advance(model, &rows, secrets, &mut proceed);
-        self.trainer.finish(model)
+        let finished = self.trainer.advance(model, &Rows(&self.training), secrets, &mut proceed);
+        share.filter(|_| !finished)
     }
 
     /// Trains a model on these rows alone, as the study would, and scores both on the held-out rows.
@@ -164,6 +197,7 @@ impl Site {
             return None;
         }
         let deadline = (watch.clock)().saturating_add(time);
+        self.under_way = None;
         self.scale(&shared.scaling);
         // Frozen layers came from the starting file, which a site could have used alone too.
         let (mut alone, fresh) = (shared.parameters.clone(), architecture.initial_parameters(secrets));
@@ -175,7 +209,9 @@ impl Site {
         let mut last = None;
         for round in 1..=rounds {
             let quiet = Watch { clock: watch.clock, progress: &mut |_| () };
-            self.train(&mut alone, (self.study.optimiser(round), Pull::default()), deadline, quiet, secrets);
+            self.begin(&mut alone, round, Pull::default());
+            self.advance(&mut alone, deadline, quiet, secrets);
+            self.trainer.finish(&mut alone);
             (watch.progress)(round as f32 / rounds as f32);
             last = Some(round);
             if (watch.clock)() >= deadline {
@@ -187,31 +223,5 @@ impl Site {
             Score::new(round, evaluation.accuracy, evaluation.loss, &shared.scaling)
         };
         Some(Comparison { shared: score(rounds, &shared.parameters), alone: score(last?, &alone) })
-    }
-}
-
-impl Update {
-    pub fn failed(&self) -> bool {
-        matches!(self, Self::Weighted { tally, .. } if tally.failed > 0.0)
-    }
-
-    /// What the values are multiplied by as they are encoded.
-    pub fn weight(&self) -> f64 {
-        if let Self::Weighted { tally, .. } = self { tally.weight } else { 1.0 }
-    }
-
-    /// The integers to deal.
-    pub fn encode(self, scheme: &Scheme) -> Result<(Encoded, Vec<u32>), secagg::Error> {
-        match self {
-            Self::Scalars(scalars) => Ok((scheme.encode(&[], 1.0)?, scalars)),
-            Self::Plain { values, tally, level, extras } => {
-                Ok((scheme.encode_plain(&values)?, [tally.to_scalars(level), extras].concat()))
-            }
-            Self::Weighted { values, tally, level, extras } => {
-                let encoded = scheme.encode(&values, tally.weight)?;
-                let tally = Tally { clipped: encoded.clipped.into(), ..tally };
-                Ok((encoded, [tally.to_scalars(level), extras].concat()))
-            }
-        }
     }
 }

@@ -15,4 +15,5 @@ mod rig;
 mod rounds;
 mod runs;
 mod soak;
+mod stragglers;
 mod strategies;

@@ -13,6 +13,8 @@ use crate::{
 
 /// Every header goes to every holder, so one swollen header would push the list past their limit.
 const HEADER_LIMIT: usize = 8 << 10;
+/// Less than this is no more than a busy moment.
+const LEAST_LAG: Millis = 400;
 
 #[derive(Default)]
 pub struct Delivery {
@@ -20,10 +22,17 @@ pub struct Delivery {
     relayed: BTreeSet<(PeerKey, PeerKey)>,
     /// How often each holder has asked again.
     repairs: BTreeMap<usize, u32>,
+    /// How long each dealer took to deal, quickest first.
+    times: Vec<(PeerKey, Millis)>,
 }
 
 impl Cohort {
-    pub(super) fn dealt(&mut self, from: PeerKey, header: Signed<DealHeader>) -> Result<(), Garbled> {
+    pub(super) fn dealt(
+        &mut self,
+        now: Millis,
+        from: PeerKey,
+        header: Signed<DealHeader>,
+    ) -> Result<(), Garbled> {
         let dealer = usize::from(header.value.dealer);
         if wire::to_bytes(&header).len() > HEADER_LIMIT {
             return Err("its deal's header is oversized");
@@ -32,7 +41,15 @@ impl Cohort {
             return Err("it sent a deal that is not its own");
         }
         self.headers[dealer] = Some(header);
+        self.delivery.times.push((from, self.phases.sharing + now - self.timed_to));
         Ok(())
+    }
+
+    /// How much longer a dealer took than three quarters of the cohort, if it took over three times as long.
+    pub fn lag_of(&self, dealer: PeerKey) -> Option<Millis> {
+        let times = &self.delivery.times;
+        let (usual, own) = (times.get(times.len() * 3 / 4)?.1, times.iter().find(|it| it.0 == dealer)?.1);
+        (own > (3 * usual).max(usual + LEAST_LAG)).then(|| own - usual)
     }
 
     /// Passes on one sealed share for each pair of the cohort.

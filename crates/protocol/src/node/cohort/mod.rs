@@ -174,6 +174,7 @@ impl Cohort {
     /// Takes a member's step. One that is late or repeated is ignored.
     pub fn hear(
         &mut self,
+        now: Millis,
         from: PeerKey,
         step: Step,
         message: &Message,
@@ -183,7 +184,7 @@ impl Cohort {
             return Ok(());
         }
         match (self.phase, step, self.plan.holder_index(from)) {
-            (Phase::Dealing, Step::Dealt(header), _) => self.dealt(from, header)?,
+            (Phase::Dealing, Step::Dealt(header), _) => self.dealt(now, from, header)?,
             (Phase::Delivering, Step::Holding, _) => {}
             (Phase::Delivering, Step::Missing(dealers), Some(holder)) => {
                 self.repair(holder, &dealers, out);
