@@ -39,20 +39,16 @@ impl JobRunner {
     }
 
     /// Takes a [`Job`] and gives a [`Done`], both in postcard. `source` holds the data of a [`Job::Load`].
-    /// After training it rests for `rest` times as long, as far as the round's time allows.
+    /// After each slice of training it rests for `rest` times as long.
     pub async fn run(&mut self, job: Vec<u8>, source: JsValue, rest: Option<u8>) -> Result<Vec<u8>, JsError> {
         let started = Instant::now();
         let job = postcard::from_bytes(&{ job })?;
-        let allowed = match &job {
-            Job::Train { manifest, .. } => Duration::from_millis(manifest.training_time),
-            _ => Duration::ZERO,
-        };
+        let trains = matches!(job, Job::Train { .. } | Job::Resume { stop: false });
         let done = match job {
             Job::Load { study, .. } if source.is_object() => self.load(&study, source).await?,
             job => self.worker.run(job, &mut || started.elapsed().as_millis() as Millis),
         };
-        let worked = started.elapsed();
-        let pause = (worked * rest.unwrap_or(0).into()).min(allowed.saturating_sub(worked));
+        let pause = started.elapsed() * rest.filter(|_| trains).unwrap_or(0).into();
         if !pause.is_zero() {
             Delay::new(pause).await;
         }

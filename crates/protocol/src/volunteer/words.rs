@@ -22,9 +22,7 @@ impl Volunteer {
                 (State::Loading, "Reading the study…")
             }
             _ if self.loading > 0 => (State::Loading, "Reading the data…"),
-            _ if self.data.is_none() => {
-                (State::NeedsData, "Choose your file. It stays on this device.")
-            }
+            _ if self.data.is_none() => (State::NeedsData, "Choose your file. It stays on this device."),
             _ => (State::Ready, "Ready. Nothing about your data is sent until you join."),
         };
         (state, words.to_owned())

@@ -24,7 +24,7 @@ use self::{
     vault::Vault,
 };
 use crate::{
-    Digest, Millis, Model, Secrets, Study,
+    Digest, Millis, Model, Secrets, Study, examples,
     identity::Statement,
     manifest::{Manifest, Score},
     plan::{DealHeader, Plan},
@@ -261,6 +261,7 @@ impl Worker {
                 .schema()
                 .ok_or("this study takes no file, because its volunteers' own code gives the numbers")?;
             let (data, reading) = read(schema, &mut self.progress).map_err(|error| error.to_string())?;
+            examples::check_local(&study, &data)?;
             self.site = Site::new(&study, &data);
             let summary = summary::of(&data, self.site.as_ref().map_or(0, Site::held_out), reading);
             (self.study, self.rows) = (Some(study), Some(data));
