@@ -3,7 +3,7 @@
 use std::{cell::RefCell, rc::Rc};
 
 use tabswarm_protocol::{
-    Body, Millis, PeerKey, Study,
+    Body, Millis, Study,
     manifest::Ending,
     node::{Input, Report},
     simulator::{Order, Recruit, Seen, Setup, as_simulated},
@@ -45,11 +45,11 @@ fn model(model: Vec<f32>) -> Reply {
     Reply { model, ..Reply::default() }
 }
 
-fn outcomes(swarm: &mut Swarm) -> Rc<RefCell<Vec<(PeerKey, Option<bool>)>>> {
+fn outcomes(swarm: &mut Swarm) -> Rc<RefCell<Vec<Option<bool>>>> {
     let (outcomes, keeping) = shared::<Vec<_>>();
     swarm.watch(move |_, seen| {
-        if let Seen::Settled { peer, counted, .. } = seen {
-            keeping.borrow_mut().push((peer, counted));
+        if let Seen::Settled { counted, .. } = seen {
+            keeping.borrow_mut().push(counted);
         }
     });
     outcomes
@@ -120,7 +120,7 @@ fn a_caller_hears_that_it_was_counted_exactly_when_the_sum_is_on_disk_wherever_t
         swarm.order_after(moment, Order::RestartNode);
         swarm.order_after(moment + 1, Order::Node(Input::Rounds(2)));
         assert!(swarm.run().is_err() && swarm.checkpoint().rounds == 2, "at {moment}");
-        let count = |outcome| outcomes.borrow().iter().filter(|(_, it)| *it == Some(outcome)).count();
+        let count = |outcome| outcomes.borrow().iter().filter(|it| **it == Some(outcome)).count();
         assert_eq!(count(true) as f64, 4.0 + global(&swarm, "sum")[0], "at {moment}");
         both[usize::from(count(false) > 0)] = true;
     }
