@@ -45,7 +45,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
         ),
     };
     if let Some(which) = args.revoke {
-        for entry in folder.update_invites(|invites| invites.revoke(&which))? {
+        for entry in folder.publish_invites(|invites| invites.revoke(&which))? {
             console.event(&json!({ "event": "revoked", "id": entry.id(), "name": entry.name }));
             console.say(row(&entry, &owner));
         }
@@ -58,7 +58,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
         );
         let link = new_link(&owner, shared)?;
         let entry = Entry::new(&link.invite, args.name, args.once);
-        folder.update_invites(|invites| {
+        folder.publish_invites(|invites| {
             invites.entries.push(entry.clone());
             Ok(())
         })?;

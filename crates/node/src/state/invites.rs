@@ -11,7 +11,7 @@ use super::{Folder, optional_text, read_record, text, write_record};
 
 const FILE: &str = "invites.json";
 /// How often a running node or helper looks for changes.
-const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Every invite that was ever issued from a folder.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +88,12 @@ impl Folder {
         let result = change(&mut invites)?;
         write_record(&self.0.join(FILE), &invites)?;
         Ok(result)
+    }
+
+    /// Changes the invites, and gives a running node or helper the time to see it. A script may use a new link,
+    /// or count on a revoked one being dead, at once.
+    pub fn publish_invites<T>(&self, change: impl FnOnce(&mut Invites) -> Result<T>) -> Result<T> {
+        self.update_invites(change).inspect(|_| std::thread::sleep(3 * LOOK_INTERVAL))
     }
 
     /// The invites, each time that they differ from those before. While the file is missing or cannot be
