@@ -58,10 +58,13 @@ fn a_checkpoint_of_version_1_opens() {
     };
     let bound = "000000000000f03f666666666666f63f00";
     let (model, scores) = ("020000803f000000c0", "0104000000000000e83f000000000000e03f00");
+    let (memory, rolled_back) = ("000000", "00");
     let rest = "0003000101670001 01000000000000f03f 00070000000000".replace(' ', "");
-    let stored =
-        hex::decode(["01", &"03".repeat(32), "020405", bound, model, scores, "0000", "0100", &rest].concat())
-            .unwrap();
+    let stored = hex::decode(
+        ["01", &"03".repeat(32), "020405", bound, model, memory, rolled_back, scores, "0000", "0100", &rest]
+            .concat(),
+    )
+    .unwrap();
     assert_eq!((checkpoint.to_stored(), Checkpoint::from_stored(&stored)), (stored.clone(), Ok(checkpoint)));
 }
 

@@ -100,7 +100,7 @@ fn parameters(swarm: &Swarm) -> [f64; 12] {
 
 /// Kills the node once a sum is on its way to it, so that the deals in that sum are never counted.
 fn crash_in_the_next_round(swarm: &mut Swarm) {
-    swarm.instead_of(|packet| matches!(rig::step(packet), Some(Step::Sum { .. })), Order::RestartNode);
+    swarm.instead_of(|packet| matches!(rig::step(packet), Some(Step::Sum)), Order::RestartNode);
 }
 
 /// Nothing is clipped, and no round starts without all five.
