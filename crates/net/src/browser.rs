@@ -17,6 +17,7 @@ use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
 use web_sys::{BinaryType, MessageEvent, WebSocket};
 
+pub use crate::ice::Ice;
 use crate::{
     Error, byte_stream,
     origin::Origin,
@@ -41,9 +42,11 @@ pub fn connect(origin: Origin) -> Connecting {
 pub fn with_direct_links(
     to_node: Secured,
     keypair: &Keypair,
+    ice: &Ice,
 ) -> Result<(Secured, Option<relay::client::Behaviour>), Error> {
     let (relayed, relay) = relay::client::new(keypair.public().to_peer_id());
     let direct = webrtc::Transport::new(secure(relayed, keypair)?)
+        .with_configuration(ice.configuration.clone())
         .map(|(peer, link), _| (peer, StreamMuxerBox::new(link)))
         .boxed();
     let both =

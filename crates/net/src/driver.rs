@@ -13,7 +13,7 @@ use libp2p::{
     gossipsub::{self, MessageAcceptance, PublishError},
     swarm::{ConnectionId, NetworkBehaviour, SwarmEvent},
 };
-use protocol::{Effect, Event, Machine, Millis, PeerKey};
+use protocol::{Effect, Event, Machine, Millis, PeerKey, turn::Access};
 use web_time::Instant;
 
 use crate::{
@@ -62,6 +62,8 @@ pub trait Role {
     fn stay_away(&mut self, _until: Millis) {}
 
     fn set_neighbours(&mut self, _now: Millis, _neighbours: &[PeerKey]) {}
+
+    fn set_turn(&mut self, _turn: Option<Access>) {}
 }
 
 pub struct Driver<R: Role, M: Machine, O> {
@@ -288,6 +290,7 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
                 }
             }
             Effect::Neighbours(neighbours) => self.role.set_neighbours(self.now(), &neighbours),
+            Effect::Turn(turn) => self.role.set_turn(turn),
             Effect::Limit(limit) => self.links.set_limit(limit),
             Effect::Admit(peer) => {
                 if let Some(id) = keys::peer_id(peer).filter(|_| self.links.admit(peer)) {

@@ -12,6 +12,8 @@ mod door;
 mod driver;
 mod flow;
 mod frames;
+#[cfg(target_arch = "wasm32")]
+mod ice;
 mod keys;
 mod links;
 mod mesh;

@@ -36,9 +36,21 @@ pub fn connect(origin: Origin) -> Connecting {
     .boxed()
 }
 
+/// Without direct links there is no NAT to get through.
+pub struct Ice;
+
+impl Ice {
+    pub fn new(_: &Origin) -> Self {
+        Self
+    }
+
+    pub fn set_turn(&self, _: Option<protocol::turn::Access>) {}
+}
+
 pub fn with_direct_links(
     to_node: Secured,
     _: &Keypair,
+    _: &Ice,
 ) -> Result<(Secured, Option<relay::client::Behaviour>), Error> {
     Ok((to_node, None))
 }

@@ -43,13 +43,19 @@ impl Origin {
     }
 
     pub fn socket_url(&self) -> String {
-        let Self { secure, host, port } = self;
-        let scheme = if *secure { "wss" } else { "ws" };
-        if host.contains(':') {
-            format!("{scheme}://[{host}]:{port}{PATH}")
-        } else {
-            format!("{scheme}://{host}:{port}{PATH}")
-        }
+        format!("{}://{}{PATH}", if self.secure { "wss" } else { "ws" }, self.authority())
+    }
+
+    /// The node answers STUN at the same port, on UDP. On loopback it could tell a tab no useful address.
+    #[cfg(any(test, target_arch = "wasm32"))]
+    pub fn stun_url(&self) -> Option<String> {
+        let local = self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        (!local).then(|| format!("stun:{}", self.authority()))
+    }
+
+    fn authority(&self) -> String {
+        let Self { host, port, .. } = self;
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
     }
 
     pub fn multiaddr(&self) -> Multiaddr {
@@ -74,6 +80,14 @@ mod tests {
         ] {
             assert_eq!(Origin::parse(origin).unwrap().socket_url(), url);
         }
+    }
+
+    #[test]
+    fn stun_goes_to_the_node_unless_that_is_on_loopback() {
+        let url = |origin| Origin::parse(origin).unwrap().stun_url();
+        assert_eq!(url("https://study.example").unwrap(), "stun:study.example:443");
+        assert_eq!(url("http://[2001:db8::7]:9").unwrap(), "stun:[2001:db8::7]:9");
+        assert_eq!(["http://localhost", "http://127.0.0.1:9", "http://[::1]"].map(url), [None, None, None]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use libp2p::{
     relay,
     swarm::{DialError, ListenError, SwarmEvent, behaviour::toggle::Toggle, dial_opts::DialOpts},
 };
-use protocol::{Identity, Machine, Millis, PeerKey};
+use protocol::{Identity, Machine, Millis, PeerKey, turn::Access};
 
 use crate::{
     Error,
@@ -19,7 +19,7 @@ use crate::{
     keys,
     mesh::{Chore, Mesh},
     origin::Origin,
-    platform,
+    platform::{self, Ice},
     redial::{RETRY, Redial},
     transport::{self, Secured, Sockets},
 };
@@ -44,7 +44,7 @@ pub async fn run_volunteer<M: Machine>(
 }
 
 /// Adds the means of reaching other volunteers, if there are any, to the transport that reaches the node.
-pub type Linker = fn(Secured, &Keypair) -> Result<(Secured, Option<relay::client::Behaviour>), Error>;
+pub type Linker = fn(Secured, &Keypair, &Ice) -> Result<(Secured, Option<relay::client::Behaviour>), Error>;
 
 pub async fn run_linked<M: Machine>(
     linker: Linker,
@@ -64,12 +64,12 @@ pub async fn run_linked<M: Machine>(
     let node_id = keys::peer_id(node).filter(|id| *id != me).ok_or(Error::NodeKey)?;
     let address = place.multiaddr().with(Protocol::P2p(node_id));
 
-    let only = address.clone();
+    let (only, ice) = (address.clone(), Ice::new(&place));
     let to_node = Sockets {
         connect: Box::new(move |address| (*address == only).then(|| platform::connect(place.clone()))),
         arrivals: stream::pending().boxed(),
     };
-    let (transport, relay) = linker(transport::secure(to_node, &keypair)?, &keypair)?;
+    let (transport, relay) = linker(transport::secure(to_node, &keypair)?, &keypair, &ice)?;
     let volunteer = Volunteer {
         origin: origin.to_owned(),
         node,
@@ -78,6 +78,7 @@ pub async fn run_linked<M: Machine>(
         redial: Redial::at_once(),
         admitted: false,
         mesh: relay.is_some().then(|| Mesh::new(me)),
+        ice,
         reservation: None,
         granted: false,
         reserve_at: 0,
@@ -101,6 +102,7 @@ struct Volunteer {
     admitted: bool,
     /// Only a tab has one.
     mesh: Option<Mesh>,
+    ice: Ice,
     /// The place at the relay through which other tabs reach this one. Whoever does is told this tab's
     /// addresses, so it is held only while the machine names neighbours.
     reservation: Option<ListenerId>,
@@ -241,6 +243,10 @@ impl Role for Volunteer {
         // The relay's client would dial the node for the mesh's sake.
         self.admitted = false;
         self.redial.stay_away(until);
+    }
+
+    fn set_turn(&mut self, turn: Option<Access>) {
+        self.ice.set_turn(turn);
     }
 
     fn set_neighbours(&mut self, now: Millis, neighbours: &[PeerKey]) {

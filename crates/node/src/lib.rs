@@ -11,7 +11,9 @@ mod link;
 mod npy;
 mod report;
 mod state;
+mod stun;
 mod system;
+mod turn;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 

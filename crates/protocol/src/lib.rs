@@ -26,6 +26,7 @@ pub mod tally;
 pub mod tasks;
 #[cfg(test)]
 mod tests;
+pub mod turn;
 pub mod value;
 pub mod volunteer;
 pub mod wire;

@@ -1,6 +1,6 @@
 //! What a state machine asks of its host. Tabs, native processes and the simulator all speak this.
 
-use crate::{Body, Message, PeerKey, wire::Tensor};
+use crate::{Body, Message, PeerKey, turn::Access, wire::Tensor};
 
 /// Milliseconds on the host's monotonic clock.
 pub type Millis = u64;
@@ -61,6 +61,8 @@ pub enum Effect<O> {
     Publish(Message),
     /// The tabs to keep direct links with, in place of those named before.
     Neighbours(Vec<PeerKey>),
+    /// The TURN servers that links made from now on may use, if any.
+    Turn(Option<Access>),
     /// The most content to accept in one message from an admitted peer, in place of
     /// [`FIRST_LIMIT`](crate::wire::FIRST_LIMIT).
     Limit(usize),

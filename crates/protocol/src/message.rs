@@ -9,6 +9,7 @@ use crate::{
     manifest::{Manifest, Score},
     plan::{CheckIn, DealHeader, Plan, Survivors},
     tasks::Code,
+    turn::Login,
     value::Config,
     wire::{Element, Tensor},
 };
@@ -104,6 +105,8 @@ pub enum Body {
     Part { attempt: u32, part: u32 },
     /// To the node: how that went, and if it went well, the tensor `values`.
     Gathered { attempt: u32, part: u32, code: Code },
+    /// From the node, to a tab that has joined: the login for the study's TURN servers, in place of the last.
+    Turn(Login),
     /// From the node: most have checked in. Finish within this time, or else deal the steps done so far.
     Hurry { attempt: u32, within: Millis },
 }

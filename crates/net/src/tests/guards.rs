@@ -175,7 +175,7 @@ async fn only_admitted_peers_use_the_relay() {
 #[tokio::test]
 async fn a_tab_takes_signalling_only_while_it_has_neighbours() {
     // As in a browser, but the circuit that would carry the signalling stands for the link.
-    let linker: Linker = |to_node, keypair| {
+    let linker: Linker = |to_node, keypair, _| {
         let (relayed, client) = relay::client::new(keypair.public().to_peer_id());
         let both = secure(relayed, keypair)?.or_transport(to_node).map(|link, _| link.into_inner());
         Ok((both.boxed(), Some(client)))

@@ -54,6 +54,7 @@ pub async fn run(mut args: Args, shared: &Shared) -> Result<()> {
     if let Some(run) = &run {
         run.check_tasks(&shared.tasks)?;
         let study = &run.bundle.study;
+        crate::turn::Logins::of(study)?;
         manner.slices = cut_slices(&args, study)?;
         manner.test = args.test.map(|path| files::read_rows(&path, study, Labels::Required)).transpose()?;
     }

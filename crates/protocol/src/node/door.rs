@@ -10,6 +10,7 @@ use crate::{
     Body, Effect, Millis, PeerKey, Signed,
     identity::Pass,
     message::{REASON_LIMIT, Refusal},
+    turn::Login,
     value::{Config, Scalar},
     wire::{Element, Tensor},
 };
@@ -54,6 +55,9 @@ impl Node {
         let Some(member) = self.members.all.get_mut(&peer) else { return };
         (member.joined, member.fetched) = (Some(self.now), 0);
         let who = member.who.clone();
+        if let Some(login) = self.turn.as_ref().filter(|_| who.tab) {
+            self.out.send(peer, Body::Turn(login.clone()));
+        }
         self.report(Report::Joined { who, joined: self.members.volunteers().count() });
         self.plan_news();
         let gathering = self.announced.last_mut().and_then(|latest| latest.gathering.as_mut());
@@ -75,6 +79,13 @@ impl Node {
                 self.hello(peer, pass, tab);
             }
         }
+    }
+
+    pub(super) fn renew_turn(&mut self, login: Login) {
+        for tab in self.members.volunteers().filter(|member| member.who.tab) {
+            self.out.send(tab.who.peer, Body::Turn(login.clone()));
+        }
+        self.turn = Some(login);
     }
 
     /// Takes a device's properties, and notes whether they are what the study asks for.

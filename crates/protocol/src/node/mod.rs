@@ -95,6 +95,8 @@ pub enum Input {
     Admissions(Vec<Admission>),
     /// The organiser's word to start as soon as a cohort can form.
     Start,
+    /// The login that tabs get for the study's TURN servers. Give a new one before it expires.
+    Turn(crate::turn::Login),
     /// A job is finished.
     Done(Done),
     /// The checkpoint of the last [`Output::Commit`] is on disk.
@@ -130,6 +132,7 @@ pub struct Node {
     stage: Stage,
     started: bool,
     stop_asked: bool,
+    turn: Option<crate::turn::Login>,
     /// The last round that the controller has allowed.
     allowed: u32,
     /// The organiser's changes to the globals, each with its serial.
@@ -175,6 +178,7 @@ impl Node {
             stage: if checkpoint.ending.is_some() { Stage::Committed(None) } else { Stage::Lobby },
             started: checkpoint.attempts > 0,
             stop_asked: false,
+            turn: None,
             allowed: 0,
             changes: BTreeMap::new(),
             announced: Vec::new(),
@@ -211,6 +215,7 @@ impl Node {
             Input::Global { serial, .. } if serial <= self.checkpoint.serial => {}
             Input::Global { serial, tag, value } => drop(self.changes.insert(tag, (serial, value))),
             Input::Dismiss { peer, reason, back_after } => self.dismiss(peer, &reason, back_after),
+            Input::Turn(login) => self.renew_turn(login),
             Input::Done(done) => self.worked(done),
             Input::Committed => {
                 if let Stage::Committing(report) = &mut self.stage {

@@ -36,7 +36,13 @@ impl Station {
                 self.next = Some((opening, now + LAST_CALL, Vec::new()))
             }
             (
-                Event::Host(input @ (Input::Start | Input::Stop | Input::Rounds(_) | Input::Global { .. })),
+                Event::Host(
+                    input @ (Input::Start
+                    | Input::Stop
+                    | Input::Rounds(_)
+                    | Input::Global { .. }
+                    | Input::Turn(_)),
+                ),
                 Some((.., said)),
                 _,
             ) => {

@@ -72,6 +72,8 @@ pub struct Keys {
     #[serde(default)]
     pub network: Vec<Network>,
     #[serde(default)]
+    pub turn: crate::turn::Keys,
+    #[serde(default)]
     pub globals: BTreeMap<String, GlobalKeys>,
 }
 

@@ -96,6 +96,7 @@ impl Study {
         let architecture = trained.map(|schema| architecture(&keys, schema)).transpose()?;
         let length = architecture.as_ref().map_or(keys.data.length(), Architecture::parameter_count);
         let graph = Graph::check(listed, &keys, length)?;
+        keys.turn.check(graph.has_mesh())?;
         let strategy = strategy::choose(&keys, graph.has_model())?;
         let helper = keys.aggregate.helper.as_deref().map(str::parse).transpose();
         let helper = helper.map_err(|why| Problem::new("aggregate.helper", format!("is no key: {why}")))?;

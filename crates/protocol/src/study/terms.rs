@@ -21,7 +21,7 @@ impl Study {
     /// The terms, which the page and the terminal both show.
     pub fn terms(&self) -> Vec<Term> {
         let least = self.keys().cohort.min;
-        let who = match self.helper() {
+        let mut who = match self.helper() {
             Some(helper) => format!(
                 "The organiser sees only sums over at least {least} volunteers, as long as the helper (key {}…) \
                  is run by somebody independent.",
@@ -36,6 +36,13 @@ impl Study {
                  group can see your IP address, and cannot read your pieces."
             ),
         };
+        if let hosts @ [_, ..] = &self.keys().turn.hosts()[..] {
+            who += &format!(
+                " Your pieces may travel through {}, a third party (TURN), which sees your IP address and how \
+                 much you send to whom, and cannot read it.",
+                hosts.join(" or ")
+            );
+        }
         let noise = match self.budget() {
             None => {
                 "None is added. A sum or a model can still give hints about the data behind it, above all \

@@ -116,6 +116,7 @@ fn samples() -> Vec<(&'static str, Message)> {
         ("want-part", plain(Body::WantPart { attempt: 5 })),
         ("part", with(Body::Part { attempt: 5, part: 1 }, "values", Element::U8)),
         ("gathered", with(Body::Gathered { attempt: 5, part: 1, code: Code::Ok }, "values", Element::U8)),
+        ("turn", plain(Body::Turn(crate::turn::Login { username: "1:a".into(), password: "b".into() }))),
         ("hurry", plain(Body::Hurry { attempt: 5, within: 250 })),
     ]
 }

@@ -53,6 +53,9 @@ impl Volunteer {
         (peer.counted, peer.traffic, peer.oddities) = Default::default();
         peer.debits.iter_mut().for_each(|debit| *debit = Debit::Stale);
         peer.mesh.allow(peer.role == Role::Tab && study.graph().has_mesh(), &mut peer.out);
+        if self.study.as_ref().is_some_and(|last| last.keys().turn != study.keys().turn) {
+            peer.out.effects.push(Effect::Turn(None));
+        }
         peer.out.effects.push(Effect::Limit(study.message_limit()));
         peer.out.host(Output::Offer { study: study.clone(), slice });
         if study.budget().is_some() && !helps {

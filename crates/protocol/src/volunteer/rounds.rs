@@ -223,6 +223,10 @@ impl Rounds {
     ) -> Result<(), Breach> {
         let current = self.attempt.as_ref().map(|attempt| attempt.manifest.attempt);
         match message.body {
+            Body::Turn(login) => {
+                let servers = self.study.keys().turn.servers.clone();
+                peer.out.effects.push(crate::Effect::Turn(Some(crate::turn::Access { servers, login })));
+            }
             Body::Neighbours(members) => peer.mesh.meet(now, members.into_iter(), &mut peer.out),
             Body::WantChunk { attempt, .. } if Some(attempt) > current => {
                 self.keep_early(from, Message { tensors: Vec::new(), ..message })

@@ -19,6 +19,7 @@ use crate::{
     console::{self, Console},
     state::{Folder, Invites, Line, Store},
     system,
+    turn::Logins,
 };
 
 /// How often the store is searched for what commands in other processes have asked.
@@ -130,9 +131,11 @@ impl Duties {
 
     fn open(&mut self, run: u32) -> Result<()> {
         let (study, checkpoint) = self.store.load(run)?;
-        // Another program may have the task, so the run is not lost.
-        if let Some(task) = study.lacking(&self.manner.tasks) {
-            let why = format!("This node's program has no task `{task}`.");
+        // Another program may have the task or the TURN secret, so the run is not lost.
+        let lacking = study.lacking(&self.manner.tasks);
+        let lacking = lacking.map(|task| format!("This node's program has no task `{task}`."));
+        let secretless = Logins::of(&study).err().map(|why| format!("It cannot start: {why}."));
+        if let Some(why) = lacking.or(secretless) {
             console::note(format!("warning: run {run} is set aside. {why}"));
             return self.store.set_aside(run, &why);
         }

@@ -1,6 +1,6 @@
 //! The run that the node has in hand.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use data::Dataset;
@@ -17,6 +17,7 @@ use crate::{
     files,
     report::{self, Reporter},
     state::{Line, Orders, Store},
+    turn::Logins,
 };
 
 /// How long volunteers have to fetch the final model before the node exits or goes on to the next run, beside
@@ -36,6 +37,7 @@ pub struct Held {
     pub free_at: Option<Instant>,
     /// The orders that the machine has had.
     told: Orders,
+    logins: Option<Logins>,
 }
 
 impl Held {
@@ -83,6 +85,7 @@ impl Held {
             ending: None,
             free_at: None,
             told: Orders { serial: checkpoint.serial, ..Orders::default() },
+            logins: Logins::of(&study)?,
         };
         held.describe(&checkpoint, store, console);
         Ok((held, Input::Open(Box::new(Opening { study, checkpoint, options }))))
@@ -114,7 +117,8 @@ impl Held {
     /// What the organiser has asked for since the last call.
     pub fn new_orders(&mut self, store: &Store) -> Result<Vec<Input>> {
         let (mut orders, told) = (store.orders(self.run)?, self.told);
-        let mut inputs = Vec::new();
+        let login = self.logins.as_mut().and_then(|logins| logins.renew(SystemTime::now()));
+        let mut inputs = Vec::from_iter(login.map(Input::Turn));
         // Globals are read later and told sooner than rounds, so a round has all that were set before it.
         if orders.serial > told.serial {
             for (serial, tag, value) in store.globals_after(self.run, told.serial)? {

@@ -87,6 +87,7 @@ impl Host {
     pub async fn hold(self, manner: Manner, console: Console) -> Result<()> {
         system::allow_many_sockets();
         let interruption = system::interruption()?;
+        crate::stun::start(self.address).await;
         let links = self.introduce(console)?;
         let Self { identity, address, link, token, folder, store, listener, _occupied } = self;
         let (inputs, received) = mpsc::unbounded();
