@@ -3,13 +3,14 @@
 import * as choosing from "./choosing.js";
 import { find } from "./dom.js";
 import * as kept from "./kept.js";
+import { readLink } from "./link.js";
 import * as page from "./page.js";
 import { Tab } from "./pkg/tabswarm_web.js";
 import { load } from "./program.js";
 import { onTrial } from "./result.js";
 
 function start() {
-  const tab = new Tab({
+  const tab = new Tab(readLink(location.href).origin, {
     ...page,
     showStudy(study) {
       page.showStudy(study);

@@ -1,5 +1,6 @@
 // The client for a page of one's own, on any origin. `tabswarm.d.ts` declares and explains it.
 
+import { readLink } from "./link.js";
 import { Client } from "./pkg/tabswarm_web.js";
 import { load } from "./program.js";
 
@@ -13,14 +14,6 @@ function findWorker() {
   const script = new URL("worker.js", import.meta.url);
   if (script.origin === location.origin) return script.href;
   return URL.createObjectURL(new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" }));
-}
-
-/** @param {string | URL} url */
-function readLink(url) {
-  // The link holds a secret, so no error quotes it.
-  const [, origin, invite] = String(url).trim().match(/^(https?:\/\/[^/?#]+)[^#]*#?(.*)$/) ?? [];
-  if (origin) return { origin, invite };
-  throw new TypeError("That is no join link. One starts with http:// or https:// and has a # in it.");
 }
 
 /**

@@ -24,8 +24,6 @@ use crate::{
     transport::{Connecting, Secured, Socket, secure},
 };
 
-pub const SECURE_SOCKETS: bool = true;
-
 /// A browser cannot slow a WebSocket down. Credit keeps an honest node far below this many unread bytes.
 const UNREAD_LIMIT: usize = 32 << 20;
 
@@ -61,6 +59,11 @@ pub fn failed_link(error: &io::Error) -> Option<PeerId> {
         Some(webrtc::Error::Link { peer, .. }) => Some(*peer),
         _ => failed_link(cause.downcast_ref()?),
     }
+}
+
+/// A browser keeps from a page why a socket failed.
+pub fn distrust(_: &swarm::DialError) -> Option<String> {
+    None
 }
 
 #[derive(Default)]

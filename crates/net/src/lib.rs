@@ -27,6 +27,8 @@ mod redial;
 mod streams;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
+#[cfg(not(target_arch = "wasm32"))]
+mod tls;
 mod transport;
 mod volunteer;
 
@@ -34,6 +36,8 @@ mod volunteer;
 pub use {
     acceptor::{Acceptor, Incoming, acceptor},
     node::run_node,
+    origin::plain_origin,
+    tls::{client_config, tls_provider},
 };
 pub use {
     frames::{FRAME_LIMIT, byte_stream},
@@ -46,9 +50,12 @@ pub enum Error {
     /// The node's address does not parse.
     #[error("{0:?} is not the address of a node. Give one like http://192.168.1.5:8080.")]
     Origin(String),
-    /// Only a tab can open a secure WebSocket.
-    #[error("Joining {0} over https is not supported outside a browser. Open the link in a browser.")]
-    Https(String),
+    /// The node's origin, and what is wrong with its certificate. A browser does not tell a page this.
+    #[error(
+        "The certificate of {0} is not trusted ({1}), so nothing was sent to it. If a private authority issued \
+         it, name that authority's certificate in SSL_CERT_FILE."
+    )]
+    Certificate(String, String),
     /// Whoever answers is not the node that the link pins.
     #[error(
         "The node at {0} has a different key from the one in this link, so nothing was sent to it. \

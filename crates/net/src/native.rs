@@ -4,16 +4,19 @@ use std::io;
 
 use futures::{FutureExt, SinkExt, TryStreamExt, future};
 use libp2p::{PeerId, identity::Keypair, relay, swarm};
-use tokio::net::TcpStream;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
 use tokio_tungstenite::tungstenite::{self, Message, protocol::WebSocketConfig};
 
+pub use crate::tls::distrust;
 use crate::{
     Error, FRAME_LIMIT, byte_stream,
     origin::Origin,
+    tls,
     transport::{Connecting, Secured, Socket},
 };
-
-pub const SECURE_SOCKETS: bool = false;
 
 pub fn swarm_config() -> swarm::Config {
     swarm::Config::with_tokio_executor()
@@ -23,17 +26,27 @@ pub fn connect(origin: Origin) -> Connecting {
     async move {
         let tcp = TcpStream::connect((origin.host.as_str(), origin.port)).await?;
         tcp.set_nodelay(true)?;
-        let config =
-            WebSocketConfig::default().max_frame_size(Some(FRAME_LIMIT)).max_message_size(Some(FRAME_LIMIT));
-        let opening = tokio_tungstenite::client_async_with_config(origin.socket_url(), tcp, Some(config));
-        let (socket, _) = opening.await.map_err(io::Error::other)?;
-        let frames = socket
-            .try_filter(|frame| future::ready(frame.is_binary()))
-            .map_ok(Message::into_data)
-            .with(|bytes| future::ok::<_, tungstenite::Error>(Message::Binary(bytes)));
-        Ok(Box::new(byte_stream(frames)) as Socket)
+        match origin.secure {
+            true => upgrade(&origin, tls::connect(&origin.host, tcp).await?).await,
+            false => upgrade(&origin, tcp).await,
+        }
     }
     .boxed()
+}
+
+async fn upgrade(
+    origin: &Origin,
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> io::Result<Socket> {
+    let config =
+        WebSocketConfig::default().max_frame_size(Some(FRAME_LIMIT)).max_message_size(Some(FRAME_LIMIT));
+    let opening = tokio_tungstenite::client_async_with_config(origin.socket_url(), stream, Some(config));
+    let (socket, _) = opening.await.map_err(io::Error::other)?;
+    let frames = socket
+        .try_filter(|frame| future::ready(frame.is_binary()))
+        .map_ok(Message::into_data)
+        .with(|bytes| future::ok::<_, tungstenite::Error>(Message::Binary(bytes)));
+    Ok(Box::new(byte_stream(frames)))
 }
 
 /// Without direct links there is no NAT to get through.

@@ -65,6 +65,15 @@ impl Origin {
     }
 }
 
+/// An origin as a browser writes it: in lower case, and without the usual port.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn plain_origin(text: &str) -> Result<String, Error> {
+    let Origin { secure, host, port } = Origin::parse(&text.to_ascii_lowercase())?;
+    let (scheme, usual_port) = if secure { ("https", 443) } else { ("http", 80) };
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    Ok(if port == usual_port { format!("{scheme}://{host}") } else { format!("{scheme}://{host}:{port}") })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

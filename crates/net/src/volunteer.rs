@@ -56,9 +56,6 @@ pub async fn run_linked<M: Machine>(
     outputs: impl FnMut(M::Output),
 ) -> Result<(), Error> {
     let place = Origin::parse(origin)?;
-    if place.secure && !platform::SECURE_SOCKETS {
-        return Err(Error::Https(origin.to_owned()));
-    }
     let keypair = keys::keypair(identity);
     let me = keypair.public().to_peer_id();
     let node_id = keys::peer_id(node).filter(|id| *id != me).ok_or(Error::NodeKey)?;
@@ -77,6 +74,7 @@ pub async fn run_linked<M: Machine>(
         address,
         redial: Redial::at_once(),
         admitted: false,
+        reached: false,
         mesh: relay.is_some().then(|| Mesh::new(me)),
         ice,
         reservation: None,
@@ -100,6 +98,8 @@ struct Volunteer {
     redial: Redial,
     /// Whether the node has spoken on this connection, which it does on admitting a peer.
     admitted: bool,
+    /// Whether it was ever connected. After that a bad certificate may pass, as at a hotel's login page.
+    reached: bool,
     /// Only a tab has one.
     mesh: Option<Mesh>,
     ice: Ice,
@@ -126,10 +126,15 @@ impl Volunteer {
                 return Err(Error::WrongNode(self.origin.clone()));
             }
             SwarmEvent::OutgoingConnectionError { error, .. } => {
-                tracing::debug!("could not reach {}: {error}", self.origin);
+                match platform::distrust(error).map(|why| Error::Certificate(self.origin.clone(), why)) {
+                    Some(error) if !self.reached => return Err(error),
+                    Some(error) => tracing::warn!("warning: {error}"),
+                    None => tracing::debug!("could not reach {}: {error}", self.origin),
+                }
                 self.lost_node(now);
                 return Ok(Some(self.node_id));
             }
+            SwarmEvent::ConnectionEstablished { .. } => self.reached = true,
             SwarmEvent::ConnectionClosed { num_established: 0, .. } => self.lost_node(now),
             _ => {}
         }

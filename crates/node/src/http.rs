@@ -1,9 +1,9 @@
 //! The web server: the pages, the API, the demo's public data, and the WebSocket that libp2p runs over.
 
 use std::{
-    io::Read,
+    io::{self, Read},
     net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
@@ -16,7 +16,7 @@ use axum::{
     },
     http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, header},
     middleware,
-    response::{IntoResponse, Response},
+    response::{AppendHeaders, IntoResponse, Response},
     routing::get,
     serve::Listener,
 };
@@ -32,16 +32,22 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use net::{Acceptor, FRAME_LIMIT};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::site::Site;
 
 /// Each route, and its gzipped content.
-static ASSETS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+pub static ASSETS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
-const USUAL_PORT: u16 = 8080;
+pub const USUAL_PORT: u16 = 8080;
 /// How long a connection may take to send the head of its first request, or of its next.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
-const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; object-src 'none'; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// The content security policy: the part that a page can state itself, and the part that only a header can.
+pub const PAGE_POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; object-src 'none'; \
+                               base-uri 'none'; form-action 'none'";
+pub const NO_FRAMING: &str = "frame-ancestors 'none'";
+static POLICY: LazyLock<String> = LazyLock::new(|| format!("{PAGE_POLICY}; {NO_FRAMING}"));
 
 /// Listens at `wanted`. Where that names no port, it tries the one used `before`, so that links stay good.
 pub async fn listen(wanted: Option<SocketAddr>, before: Option<u16>) -> Result<TcpListener> {
@@ -58,18 +64,22 @@ pub async fn listen(wanted: Option<SocketAddr>, before: Option<u16>) -> Result<T
 }
 
 /// Serves until it is dropped. `slices` are files that anybody may fetch, and `api` guards itself.
-pub async fn serve(listener: TcpListener, acceptor: Acceptor, slices: Vec<Bytes>, api: Router) {
+pub async fn serve(listener: TcpListener, site: Site, acceptor: Acceptor, slices: Vec<Bytes>, api: Router) {
+    // A page that is hosted apart fetches its slice across origins.
+    let page_origin = site.place.page.map(|page| page.split('/').take(3).collect::<Vec<_>>().join("/"));
+    let readers = AppendHeaders(page_origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+    let slice = move |slices, file| async move { (readers, slice(slices, file).await) };
     let routes = Router::new()
         .route("/p2p", get(upgrade).with_state(acceptor))
-        .route("/data/{file}", get(slice).with_state(Arc::from(slices)))
+        .route("/data/{file}", get(slice).with_state(Arc::<[Bytes]>::from(slices)))
         .merge(api)
         .fallback(get(asset))
         .layer(middleware::map_response(guard));
-    accept(listener, routes, IDLE_LIMIT).await
+    accept(listener, site.tls, routes, IDLE_LIMIT).await
 }
 
 /// `axum::serve` would keep a silent connection for ever.
-async fn accept(mut listener: TcpListener, routes: Router, idle_limit: Duration) {
+async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router, idle_limit: Duration) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(idle_limit);
     loop {
@@ -81,13 +91,21 @@ async fn accept(mut listener: TcpListener, routes: Router, idle_limit: Duration)
             request.extensions_mut().insert(ConnectInfo(remote));
             routes.call(request)
         });
-        tokio::spawn(http.serve_connection(TokioIo::new(socket), service).with_upgrades());
+        let (http, tls) = (http.clone(), tls.clone());
+        tokio::spawn(async move {
+            let Some(tls) = tls else {
+                return http.serve_connection(TokioIo::new(socket), service).with_upgrades().await.ok();
+            };
+            let socket = timeout(idle_limit, tls.accept(socket)).await.ok()?;
+            let socket = socket.inspect_err(|why| tracing::debug!("no TLS with {remote}: {why}")).ok()?;
+            http.serve_connection(TokioIo::new(socket), service).with_upgrades().await.ok()
+        });
     }
 }
 
 async fn guard(mut response: Response) -> Response {
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-cache"),
@@ -138,10 +156,13 @@ async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
     } else if mentions(header::ACCEPT_ENCODING, "gzip") {
         (headers, [(header::CONTENT_ENCODING, "gzip")], packed).into_response()
     } else {
-        let mut plain = Vec::new();
-        GzDecoder::new(packed).read_to_end(&mut plain).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-        (headers, plain).into_response()
+        (headers, unpack(packed).or(Err(StatusCode::INTERNAL_SERVER_ERROR))?).into_response()
     })
+}
+
+pub fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    GzDecoder::new(packed).read_to_end(&mut plain).map(|_| plain)
 }
 
 fn media_type(route: &str) -> &'static str {
@@ -179,7 +200,7 @@ mod tests {
         let listener = listen(Some((Ipv4Addr::LOCALHOST, 0).into()), None).await.unwrap();
         let address = listener.local_addr().unwrap();
         let slow = async || tokio::time::sleep(2 * LIMIT).await;
-        tokio::spawn(accept(listener, Router::new().route("/", get(slow)), LIMIT));
+        tokio::spawn(accept(listener, None, Router::new().route("/", get(slow)), LIMIT));
         let until_closed = |request: &'static str| {
             let mut socket = std::net::TcpStream::connect(address).unwrap();
             std::io::Write::write_all(&mut socket, request.as_bytes()).unwrap();

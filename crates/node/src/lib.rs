@@ -10,6 +10,7 @@ mod http;
 mod link;
 mod npy;
 mod report;
+mod site;
 mod state;
 mod stun;
 mod system;
@@ -24,8 +25,8 @@ use protocol::tasks::Tasks;
 
 use crate::{
     commands::{
-        check, demo, export, helper, init, invite, join, log, predict, run, runs, serve, simulate, status,
-        stop,
+        check, demo, export, helper, init, invite, join, log, page, predict, run, runs, serve, simulate,
+        status, stop,
     },
     console::Console,
 };
@@ -74,6 +75,8 @@ enum Command {
     Export(export::Args),
     /// Prints a run's predictions for a file, as CSV
     Predict(predict::Args),
+    /// Writes the volunteer's page as files, to host apart from the node
+    Page(page::Args),
 }
 
 /// The flags that go with any command.
@@ -86,6 +89,12 @@ struct Shared {
     /// Where the node listens. Port 0 picks one [default: 127.0.0.1:8080, or a free port]
     #[arg(long, global = true, value_name = "ADDR:PORT", value_parser = link::listen_address)]
     listen: Option<SocketAddr>,
+    /// Lets others on this network join: links name this machine's address there, and a QR code is printed
+    #[arg(long, global = true)]
+    lan: bool,
+    /// The address that links name, as that of a reverse proxy in front of the node
+    #[arg(long, global = true, value_name = "URL", value_parser = link::origin_url)]
+    public_url: Option<String>,
     /// Prints one JSON object a line, and everything else on standard error
     #[arg(long, global = true)]
     json: bool,
@@ -145,6 +154,7 @@ fn run(Cli { command, demo, shared }: Cli) -> Result<()> {
         Command::Simulate(args) => simulate::run(args, &shared),
         Command::Export(args) => export::run(args, &shared),
         Command::Predict(args) => predict::run(args, &shared),
+        Command::Page(args) => page::run(args, &shared),
         Command::Helper(args) => system::block_on(helper::run(args, &shared)),
     }
 }

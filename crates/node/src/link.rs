@@ -6,26 +6,59 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use protocol::Invite;
+use serde::{Deserialize, Serialize};
 
 /// A link to join by, as in `http://127.0.0.1:8080/#…`.
 #[derive(Clone)]
 pub struct Link {
+    /// The node's.
     pub origin: String,
+    /// The page that the link opens, if that is not the node's own.
+    pub page: Option<String>,
     pub invite: Invite,
+}
+
+/// What all of a node's links have in common.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub origin: String,
+    pub page: Option<String>,
+}
+
+impl Place {
+    pub fn new(origin: String, page: Option<String>) -> Result<Self> {
+        let place = Self { origin, page };
+        ensure!(
+            place.is_secure() || !place.page.as_ref().is_some_and(|page| page.starts_with("https:")),
+            "a page on https cannot reach a node on plain HTTP; add --domain, --cert or --public-url"
+        );
+        Ok(place)
+    }
+
+    pub fn is_secure(&self) -> bool {
+        self.origin.starts_with("https:")
+    }
+
+    pub fn link(&self, invite: Invite) -> Link {
+        Link { origin: self.origin.clone(), page: self.page.clone(), invite }
+    }
 }
 
 impl Link {
     /// The link to a node that listens at `address`.
     pub fn new(address: SocketAddr, invite: Invite) -> Self {
-        Self { origin: origin(address), invite }
+        Self { origin: origin(address), page: None, invite }
     }
 }
 
 impl fmt::Display for Link {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}/#{}", self.origin, self.invite)
+        match &self.page {
+            Some(page) => write!(out, "{page}?node={}#{}", self.origin, self.invite),
+            None => write!(out, "{}/#{}", self.origin, self.invite),
+        }
     }
 }
 
@@ -39,7 +72,16 @@ impl FromStr for Link {
             .split_once("://")
             .context("that is no join link; one starts with http:// and has a # in it")?;
         let authority = rest.split(['/', '?']).next().unwrap_or(rest);
-        Ok(Self { origin: format!("{scheme}://{authority}"), invite: fragment.parse().map_err(Error::msg)? })
+        let invite = fragment.parse().map_err(Error::msg)?;
+        let (page, query) = page.split_once('?').unwrap_or((page, ""));
+        Ok(match query.split('&').find_map(|pair| pair.strip_prefix("node=")) {
+            Some(node) => {
+                // Some mail programs escape these.
+                let origin = node.to_ascii_lowercase().replace("%3a", ":").replace("%2f", "/");
+                Self { origin, page: Some(page.to_owned()), invite }
+            }
+            None => Self { origin: format!("{scheme}://{authority}"), page: None, invite },
+        })
     }
 }
 
@@ -53,6 +95,26 @@ pub fn origin(mut address: SocketAddr) -> String {
         });
     }
     format!("http://{address}")
+}
+
+/// Reads the address of a node.
+pub fn origin_url(text: &str) -> Result<String> {
+    net::plain_origin(text)
+        .ok()
+        .context("give a scheme and a host with no path, as in https://study.example.org")
+}
+
+/// Reads the value of `--page-url`.
+pub fn page_url(text: &str) -> Result<String> {
+    let path_at = text.match_indices('/').nth(2).map_or(text.len(), |(at, _)| at);
+    let (origin, path) = text.split_at(path_at);
+    let plain = path.chars().all(|letter| letter.is_ascii_graphic() && !"?#".contains(letter));
+    let origin = net::plain_origin(origin).ok().filter(|_| plain);
+    let origin =
+        origin.context("give an address with no ? or #, as in https://pages.example.org/tabswarm/")?;
+    // Without its slash, a folder's page would look for its files beside the folder.
+    let slash = if path.ends_with('/') || path.ends_with(".html") { "" } else { "/" };
+    Ok(format!("{origin}{path}{slash}"))
 }
 
 /// Reads the value of `--listen`.
@@ -74,6 +136,19 @@ mod tests {
         for text in [link.to_string(), format!(" http://127.0.0.1:81/index.html?a=b#{invite}\n")] {
             let read: Link = text.parse().unwrap();
             assert!(read.origin == "http://127.0.0.1:81" && read.invite == invite, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_link_to_a_page_elsewhere_names_the_node() {
+        let invite = Invite::generate(PeerKey([7; 32]), &mut Secrets::seeded(1));
+        let page = page_url("https://Pages.example:443/Swarm").ok();
+        assert!(Place::new("http://node.example".to_owned(), page.clone()).is_err());
+        let place = Place::new(origin_url("https://node.example:8443/").unwrap(), page).unwrap();
+        let text = place.link(invite.clone()).to_string();
+        assert_eq!(text, format!("https://pages.example/Swarm/?node=https://node.example:8443#{invite}"));
+        for given in [text.clone(), text.replace("=https://", "=https%3A%2F%2F")] {
+            assert_eq!(given.parse::<Link>().unwrap().to_string(), text);
         }
     }
 

@@ -31,12 +31,12 @@ pub struct Tab(Remote<Command>);
 
 #[wasm_bindgen]
 impl Tab {
-    /// Reaches the node that served the page, with the invite in the page's address.
+    /// Reaches the node at `origin`, with the invite in the page's address.
     #[wasm_bindgen(constructor)]
-    pub fn new(page: Page) -> Self {
+    pub fn new(origin: String, page: Page) -> Self {
         let (remote, mailbox) = Remote::new();
         spawn_local(async move {
-            match errand().await {
+            match errand(origin).await {
                 Ok(errand) => Desk::new(page, Host::new(errand, mailbox)).run().await,
                 Err(why) => page.show_progress(&Progress::bare(&failure(why))),
             }
@@ -76,9 +76,9 @@ impl Tab {
     }
 }
 
-async fn errand() -> Result<Errand, String> {
+async fn errand(origin: String) -> Result<Errand, String> {
     let invite = window().location().hash().map_err(explain)?.trim_start_matches('#').parse()?;
-    let (origin, worker) = (window().origin(), "/worker.js".to_owned());
+    let worker = "worker.js".to_owned();
     Ok(Errand { origin, invite, identity: session::identity().await?, worker, staying: true })
 }
 

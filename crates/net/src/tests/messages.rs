@@ -121,10 +121,8 @@ async fn a_node_is_found_by_its_host_name() {
 #[tokio::test]
 async fn a_volunteer_that_cannot_start_says_why() {
     let site = Site::new().await;
-    let https = site.origin().replace("http", "https");
     for (origin, node, words) in [
         (site.origin(), identity(9).key(), "has a different key"),
-        (https, site.node.key, "Open the link in a browser"),
         ("nowhere".into(), site.node.key, "is not the address of a node"),
     ] {
         let mut volunteer = volunteer(1, origin, node);

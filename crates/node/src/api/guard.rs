@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, StatusCode, header, uri::Authority},
+    http::{HeaderMap, StatusCode, Uri, header, uri::Authority},
     middleware::Next,
     response::Response,
 };
@@ -17,6 +17,8 @@ use crate::link::Link;
 pub struct Door {
     pub token: String,
     pub address: SocketAddr,
+    /// What links name. A proxy may pass it on as the `Host`, or put the node's address there.
+    pub origin: String,
     /// The open link, unless the node admits by invite only.
     pub link: Option<Link>,
 }
@@ -39,17 +41,26 @@ impl Door {
             return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
         }
         let host = text(header::HOST).unwrap_or_default();
-        let is_own =
-            |origin: &str| origin.split_once("://").is_some_and(|it| it.1.eq_ignore_ascii_case(host));
+        let is_own = |origin: &str| {
+            origin == self.origin
+                || origin.split_once("://").is_some_and(|it| it.1.eq_ignore_ascii_case(host))
+        };
         if !text(header::ORIGIN).is_none_or(is_own) {
             return Err(Problem::new(StatusCode::FORBIDDEN, "a page on another origin may not use the API"));
         }
-        if self.address.ip().is_loopback() && !is_fixed(host) {
-            let why =
-                "this node listens on loopback, so its API answers only at `localhost` or an IP address";
+        if self.address.ip().is_loopback() && !is_fixed(host) && !self.is_named(host) {
+            let why = "this node listens on loopback, so its API answers only at `localhost`, an IP address, or \
+                       the name in --public-url";
             return Err(Problem::new(StatusCode::FORBIDDEN, why));
         }
         Ok(())
+    }
+
+    fn is_named(&self, host: &str) -> bool {
+        let (Ok(given), Ok(own)) = (host.parse::<Authority>(), self.origin.parse::<Uri>()) else {
+            return false;
+        };
+        own.host().is_some_and(|name| name.eq_ignore_ascii_case(given.host()))
     }
 }
 
@@ -80,8 +91,12 @@ mod tests {
             ("127.0.0.1:80", "Bearer secret", "127.0.0.1:80", Some("http://127.0.0.1:81"), 403),
             ("127.0.0.1:80", "Bearer secret", "127.0.0.1", Some("null"), 403),
             ("127.0.0.1:80", "Bearer secret", "page.example", Some("http://page.example"), 403),
+            ("127.0.0.1:80", "Bearer secret", "proxy.example", Some("https://proxy.example:8443"), 200),
+            ("127.0.0.1:80", "Bearer secret", "127.0.0.1:80", Some("https://proxy.example:8443"), 200),
+            ("127.0.0.1:80", "Bearer secret", "proxy.example", Some("https://proxy.example:444"), 403),
         ] {
-            let door = Door { token: "secret".to_owned(), address: listens.parse().unwrap(), link: None };
+            let (address, named) = (listens.parse().unwrap(), "https://proxy.example:8443".to_owned());
+            let door = Door { token: "secret".to_owned(), address, origin: named, link: None };
             let given =
                 [(header::AUTHORIZATION, Some(token)), (header::HOST, Some(host)), (header::ORIGIN, origin)];
             let headers = given.into_iter().filter_map(|(name, value)| Some((name, value?.parse().unwrap())));

@@ -20,6 +20,7 @@ use crate::{
         volunteer::{self, News},
     },
     link::Link,
+    site::Hosting,
     state::{self, Folder, NewRun},
     system,
 };
@@ -59,13 +60,13 @@ pub async fn run(args: Args, shared: &Shared) -> Result<()> {
     let test = schema.read(TEST).context("the demo's images do not fit the study")?;
     let slices = cut_slices(schema)?;
     let folder = Folder::at(&shared.state.clone().map_or_else(fresh_folder, Ok)?)?;
-    let host = node::Host::open(folder, shared.listen, false).await?;
+    let host = node::Host::open(folder, shared, Hosting::default(), false).await?;
     let run = host.serve(NewRun::new(bundle, args.overrides.set)?)?;
 
     let mut secrets = system::secrets()?;
     let mut guests = Vec::new();
     for (name, worker) in workers {
-        let link = Link::new(host.address, Invite::generate(host.identity.key(), &mut secrets));
+        let link = Link::new(host.site.address, Invite::generate(host.identity.key(), &mut secrets));
         guests.push(Admission {
             invite: link.invite.key(),
             name: Some(name.clone()),

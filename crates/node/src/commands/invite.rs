@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::{
     Shared,
     console::{self, Console},
-    link::{self, Link},
+    link::{self, Link, Place},
+    site,
     state::{Entry, Folder, Owner, Role, USUAL_FOLDER},
     system,
 };
@@ -74,20 +75,29 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
 }
 
 fn new_link(owner: &Owner, shared: &Shared) -> Result<Link> {
-    let (origin, node) = match owner.address {
-        Some(address) => {
-            let address = shared.listen.filter(|address| address.port() != 0).unwrap_or(address);
-            (link::origin(address), owner.identity().key())
+    let (place, node) = match owner.address {
+        Some(last) => {
+            let given = shared.listen.filter(|address| address.port() != 0);
+            let (address, known) = (given.unwrap_or(last), owner.place.clone());
+            let origin = match (&shared.public_url, &known) {
+                (Some(url), _) => url.clone(),
+                // A certificate fits only the name that the node has chosen.
+                (_, Some(known)) if known.is_secure() => known.origin.clone(),
+                _ if shared.lan => site::lan_origin(address)?,
+                (_, Some(known)) if given.is_none() => known.origin.clone(),
+                _ => link::origin(address),
+            };
+            (Place::new(origin, known.and_then(|known| known.page))?, owner.identity().key())
         }
         None => {
             let link = owner
                 .link
                 .as_ref()
                 .context("this helper knows no node yet; run `tabswarm helper LINK` first")?;
-            (link.origin.clone(), link.invite.node)
+            (Place { origin: link.origin.clone(), page: link.page.clone() }, link.invite.node)
         }
     };
-    Ok(Link { origin, invite: Invite::generate(node, &mut system::secrets()?) })
+    Ok(place.link(Invite::generate(node, &mut system::secrets()?)))
 }
 
 fn list(folder: &Folder, owner: &Owner, console: Console) -> Result<()> {

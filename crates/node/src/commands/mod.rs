@@ -8,6 +8,7 @@ pub mod init;
 pub mod invite;
 pub mod join;
 pub mod log;
+pub mod page;
 pub mod predict;
 pub mod run;
 pub mod runs;

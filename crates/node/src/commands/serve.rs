@@ -10,6 +10,7 @@ use protocol::Study;
 use crate::{
     Overrides, Shared, files,
     host::node::{Host, Manner, Served},
+    site::Hosting,
     state::USUAL_FOLDER,
     system,
 };
@@ -43,6 +44,8 @@ pub struct Args {
     invite_only: bool,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    hosting: Hosting,
 }
 
 pub async fn run(mut args: Args, shared: &Shared) -> Result<()> {
@@ -58,7 +61,7 @@ pub async fn run(mut args: Args, shared: &Shared) -> Result<()> {
         manner.slices = cut_slices(&args, study)?;
         manner.test = args.test.map(|path| files::read_rows(&path, study, Labels::Required)).transpose()?;
     }
-    let host = Host::open(shared.folder(USUAL_FOLDER)?, shared.listen, args.invite_only).await?;
+    let host = Host::open(shared.folder(USUAL_FOLDER)?, shared, args.hosting, args.invite_only).await?;
     if let Some(run) = run {
         let keys = run.bundle.study.keys();
         // A controller gives its own word to start.

@@ -23,7 +23,7 @@ pub use self::{
 };
 use crate::{
     files::{self, Readers},
-    link::Link,
+    link::{Link, Place},
     system,
 };
 
@@ -52,6 +52,8 @@ pub struct Owner {
     seed: [u8; 32],
     /// Where a node last listened.
     pub address: Option<SocketAddr>,
+    /// What a node's links last named.
+    pub place: Option<Place>,
     /// A node's open link, or the link that a helper last joined by.
     #[serde(with = "optional_text")]
     pub link: Option<Link>,
@@ -107,7 +109,10 @@ impl Folder {
         let _lock = self.lock_for_editing()?;
         let mut owner = match self.owner()? {
             Some(owner) => owner,
-            None => Owner { role, seed: system::secrets()?.bytes(), address: None, link: None, token: None },
+            None => {
+                let seed = system::secrets()?.bytes();
+                Owner { role, seed, address: None, place: None, link: None, token: None }
+            }
         };
         ensure!(
             owner.role == role,

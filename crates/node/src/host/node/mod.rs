@@ -5,7 +5,7 @@ mod held;
 mod live;
 mod welcome;
 
-use std::{fs::File, net::SocketAddr, time::Duration};
+use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -26,6 +26,7 @@ use crate::{
     http,
     link::Link,
     report,
+    site::Site,
     state::{Folder, NewRun, Store},
     system,
 };
@@ -67,7 +68,7 @@ pub struct Served {
 /// A node that has its folder and its port.
 pub struct Host {
     pub identity: Identity,
-    pub address: SocketAddr,
+    pub site: Site,
     /// The open link, unless the node admits by invite only.
     pub link: Option<Link>,
     token: String,
@@ -87,9 +88,9 @@ impl Host {
     pub async fn hold(self, manner: Manner, console: Console) -> Result<()> {
         system::allow_many_sockets();
         let interruption = system::interruption()?;
-        crate::stun::start(self.address).await;
+        crate::stun::start(self.site.address).await;
         let links = self.introduce(console)?;
-        let Self { identity, address, link, token, folder, store, listener, _occupied } = self;
+        let Self { identity, site, link, token, folder, store, listener, _occupied } = self;
         let (inputs, received) = mpsc::unbounded();
         let (send, outputs) = mpsc::unbounded();
         let (acceptor, incoming) = net::acceptor();
@@ -103,8 +104,9 @@ impl Host {
         duties.follow_orders()?;
         duties.greet(&links);
 
-        let api = api::Api::new(&folder, duties.remote(), api::Door { token, address, link }, tasks)?;
-        tokio::spawn(http::serve(listener, acceptor, slices, api.routes()));
+        let door = api::Door { token, address: site.address, origin: site.place.origin.clone(), link };
+        let api = api::Api::new(&folder, duties.remote(), door, tasks)?;
+        tokio::spawn(http::serve(listener, site, acceptor, slices, api.routes()));
         let machine = Station::new(identity.clone(), system::secrets()?);
         let mut network = tokio::spawn(async move {
             net::run_node(&identity, incoming, machine, received, move |output| {

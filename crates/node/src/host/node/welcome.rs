@@ -1,29 +1,28 @@
 //! Taking a folder and a port, and saying where the node is found.
 
-use std::net::SocketAddr;
-
 use anyhow::Result;
 use protocol::Invite;
 
 use super::Host;
 use crate::{
+    Shared,
     console::{self, Console},
-    http,
-    link::{self, Link},
+    link::Link,
     report::Event,
+    site::{Hosting, Site},
     state::{Entry, Folder, Invites, Role},
     system,
 };
 
 impl Host {
-    pub async fn open(folder: Folder, listen: Option<SocketAddr>, invite_only: bool) -> Result<Self> {
+    pub async fn open(folder: Folder, shared: &Shared, hosting: Hosting, invite_only: bool) -> Result<Self> {
         let _occupied = folder.occupy()?;
         let owner = folder.update_owner(Role::Node, |_| ())?;
         let store = folder.store()?;
         store.stop_waiting_runs(None)?;
         let before = owner.address.map(|address| address.port());
-        let listener = http::listen(listen, before).await?;
-        let address = listener.local_addr()?;
+        let (site, listener) = Site::open(shared, hosting, &folder, before).await?;
+        let address = site.address;
         if let Some(before) = before.filter(|&before| before != address.port()) {
             let now = address.port();
             console::note(format!(
@@ -37,35 +36,34 @@ impl Host {
         let fresh = Invite::generate(identity.key(), &mut secrets);
         let earlier = owner.link.map(|link| link.invite);
         let open = folder.update_invites(|invites| Ok(open_invite(invites, earlier, fresh, invite_only)))?;
-        let link = open.map(|invite| Link::new(address, invite));
+        let link = open.map(|invite| site.place.link(invite));
         folder.update_owner(Role::Node, |owner| {
             (owner.address, owner.link, owner.token) = (Some(address), link.clone(), Some(token.clone()));
+            owner.place = Some(site.place.clone());
         })?;
-        Ok(Self { identity, address, link, token, folder, store, listener, _occupied })
+        Ok(Self { identity, site, link, token, folder, store, listener, _occupied })
     }
 
     /// Tells programs where the node is. It gives the same in lines for a person, which follow the study's.
     pub(super) fn introduce(&self, console: Console) -> Result<Vec<String>> {
         let run = self.store.next_run()?.map(|run| self.store.named_run(Some(run))).transpose()?;
-        let origin = link::origin(self.address);
+        let origin = &self.site.own_origin;
         let dashboard_url = format!("{origin}/dashboard.html#{}", self.token);
         console.event(&Event::Listening {
             join_url: self.link.as_ref().map(Link::to_string),
             dashboard_url: dashboard_url.clone(),
             api_url: format!("{origin}/api"),
             token: self.token.clone(),
-            address: self.address,
+            address: self.site.address,
             state: self.folder.path().display().to_string(),
             run: run.as_ref().map(|run| run.id),
             rounds_done: run.map(|run| run.rounds_done),
         });
         let mut lines = vec![match &self.link {
             Some(link) => format!("Join at {link}"),
-            None => format!("Listening at {}. Make links with `tabswarm invite`.", self.address),
+            None => format!("Listening at {}. Make links with `tabswarm invite`.", self.site.address),
         }];
-        if self.address.ip().is_unspecified() {
-            lines.push("From another machine, put this machine's address in the link.".to_owned());
-        }
+        lines.extend(self.site.advice(self.link.as_ref()));
         lines.push(format!("Your dashboard, for you alone: {dashboard_url}"));
         Ok(lines)
     }
