@@ -78,6 +78,12 @@ scenario("five tabs submit vectors, and the sum is right to the stated precision
   assert.equal((await page.evaluate(() => volunteer.finished)).left, false);
   await assert.rejects(page.evaluate(() => volunteer.submit(new Float32Array(1000))), /no longer in the run/);
   await assert.rejects(page.evaluate(() => join()), /stopped the run/);
+
+  const waiting = () =>
+    new Promise((resolve) => (window.next = join({ wait: true, onStatus: ({ state }) => state === "finished" && resolve() })));
+  await page.evaluate(waiting);
+  await node.call("POST", "/runs", vectorStudy(7, 5));
+  assert.equal(await page.evaluate(async () => (await window.next).study.length), 7);
   for (const tab of tabs) assert.deepEqual(tab.errors, []);
 });
 

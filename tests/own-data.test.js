@@ -90,8 +90,7 @@ scenario("three tabs bring their own tables, and each can download, compare and 
     return result((await result(indexedDB.open("tabswarm-data"))).transaction("kept").objectStore("kept").count());
   });
   assert.equal(kept, 0);
-  // A tab that stays for the next run goes on dialling the node that has gone, which the browser logs.
-  for (const each of tabs) assert.deepEqual(each.errors.filter((error) => !/^WebSocket connection .*_REFUSED$/.test(error)), []);
+  for (const each of tabs) assert.deepEqual(each.errors, []);
 });
 
 /** A JPEG whose upright picture has a bright stripe at the top, middle or bottom. It may be stored on its side. */

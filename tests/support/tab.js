@@ -30,8 +30,10 @@ export class Tab {
     });
   }
 
+  /** A tab that stays for the next run goes on dialling a node that has exited. The browser logs that, and it is no fault. */
   get errors() {
-    return this.console.filter(({ type }) => type === "error").map(({ text }) => text);
+    const errors = this.console.filter(({ type }) => type === "error").map(({ text }) => text);
+    return errors.filter((text) => !/^WebSocket connection to '\S+\/p2p' failed: .*ERR_CONNECTION_REFUSED$/.test(text));
   }
 
   state() {
