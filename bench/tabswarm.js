@@ -33,7 +33,7 @@ export async function tabswarm(context, model) {
     const page = await context.newPage();
     // With no invite in its address the page does nothing.
     await page.goto(new URL(url).origin);
-    const recording = await page.evaluateHandle(record, [url, files]);
+    const recording = await page.evaluateHandle(record, [url, files, model.parameters]);
     await node.event("round", ({ counted }) => counted === VOLUNTEERS);
     const trainer = await recording.evaluateHandle(replay);
     return async (seconds) => rows * EPOCHS * (await trainer.evaluate((run, time) => run(time), seconds));
@@ -71,11 +71,13 @@ function npy(shape, bytes) {
 }
 
 /** Runs in the page. Joins once for each file, and keeps the latest message of each kind that a worker is sent. */
-async function record([url, files]) {
+async function record([url, files, parameters]) {
   const sent = {};
   const { postMessage } = Worker.prototype;
   Worker.prototype.postMessage = function (message, transfer) {
-    const kind = message instanceof WebAssembly.Module ? "module" : message.source ? "load" : message.rest !== undefined && "train";
+    // Of the jobs after which a worker may rest, the one that starts the training has the model in it.
+    const starts = message.rest !== undefined && message.job.length > parameters;
+    const kind = message instanceof WebAssembly.Module ? "module" : message.source ? "load" : starts && "train";
     if (kind) sent[kind] = structuredClone(message);
     postMessage.call(this, message, transfer);
   };
@@ -106,7 +108,7 @@ async function replay(stopRecording) {
   return async (seconds) => {
     const start = performance.now();
     let jobs = 0;
-    for (; performance.now() - start < 1000 * seconds; jobs++) await ask(train);
+    for (; performance.now() - start < 1000 * seconds; jobs++) await ask({ train: train.job });
     return (1000 * jobs) / (performance.now() - start);
   };
 }

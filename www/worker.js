@@ -11,7 +11,7 @@ import init, { JobRunner } from "./pkg/tabswarm_web.js";
 let runner;
 let queue = Promise.resolve();
 
-/** @param {WebAssembly.Module | Job | { model: Uint8Array, example: Example }} message */
+/** @param {WebAssembly.Module | Job | { train: Uint8Array } | { model: Uint8Array, example: Example }} message */
 async function answer(message) {
   if (!runner) {
     await init({ module_or_path: message });
@@ -20,6 +20,8 @@ async function answer(message) {
     const { job, source, rest } = message;
     const done = await runner.run(job, source instanceof MessagePort ? await borrow(source) : source, rest);
     self.postMessage(done, { transfer: [done.buffer] });
+  } else if ("train" in message) {
+    self.postMessage(runner.train(message.train));
   } else if ("example" in message) {
     self.postMessage(await runner.predict(message.model, message.example));
   }

@@ -194,7 +194,8 @@ impl<C: 'static> Host<C> {
             }
         };
         let source = self.source.as_ref().filter(|_| matches!(job, Job::Load { file: Some(_), .. }));
-        pipe.send(job, source, matches!(job, Job::Train { .. }).then_some(self.rest)).map_err(failed)
+        let trains = matches!(job, Job::Train { .. } | Job::Resume { stop: false });
+        pipe.send(job, source, trains.then_some(self.rest)).map_err(failed)
     }
 
     pub fn pipe(&self) -> Option<&Pipe> {

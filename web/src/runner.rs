@@ -39,20 +39,31 @@ impl JobRunner {
     }
 
     /// Takes a [`Job`] and gives a [`Done`], both in postcard. `source` holds the data of a [`Job::Load`].
-    /// After each slice of training it rests for `rest` times as long.
+    /// After a slice of training it is given `rest`, and rests for that many times as long.
     pub async fn run(&mut self, job: Vec<u8>, source: JsValue, rest: Option<u8>) -> Result<Vec<u8>, JsError> {
         let started = Instant::now();
         let job = postcard::from_bytes(&{ job })?;
-        let trains = matches!(job, Job::Train { .. } | Job::Resume { stop: false });
         let done = match job {
             Job::Load { study, .. } if source.is_object() => self.load(&study, source).await?,
             job => self.worker.run(job, &mut || started.elapsed().as_millis() as Millis),
         };
-        let pause = started.elapsed() * rest.filter(|_| trains).unwrap_or(0).into();
+        let pause = started.elapsed() * rest.unwrap_or(0).into();
         if !pause.is_zero() {
             Delay::new(pause).await;
         }
         Ok(postcard::to_stdvec(&done)?)
+    }
+
+    /// Does a [`Job::Train`] with all its slices, and fails unless it trains. The benchmark times this.
+    pub fn train(&mut self, job: Vec<u8>) -> Result<(), JsError> {
+        let (started, mut job) = (Instant::now(), postcard::from_bytes(&job)?);
+        loop {
+            match self.worker.run(job, &mut || started.elapsed().as_millis() as Millis) {
+                Done::Paused { .. } => job = Job::Resume { stop: false },
+                Done::Trained { problem: None, .. } => return Ok(()),
+                _ => return Err(JsError::new("training failed")),
+            }
+        }
     }
 
     /// What the model in this safetensors file says of a row's cells, a text or a photo.

@@ -196,6 +196,7 @@ impl Desk {
     fn hear(&mut self, word: Word) {
         match word {
             Word::Progress(share) => self.page.show_work(Some(share)),
+            Word::Done(Done::Paused { share, .. }) => self.page.show_work(Some(share.into())),
             // Without a model, these two are of a run that has given way to the next.
             Word::Answer(answer) if self.model.is_some() => self.page.show_answer(answer),
             Word::Done(Done::Compared(it)) if self.model.is_some() => self.page.show_comparison(it),

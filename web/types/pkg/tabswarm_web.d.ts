@@ -103,7 +103,7 @@ export interface Page {
 }
 
 export class Tab {
-  constructor(page: Page);
+  constructor(origin: string, page: Page);
   join(): void;
   leave(): void;
   pause(paused: boolean): void;
@@ -130,6 +130,7 @@ export class Client {
 export class JobRunner {
   constructor(decode: (file: Blob, limit: number) => Promise<ImageData>);
   run(job: Uint8Array, source?: Source, rest?: number): Promise<Uint8Array<ArrayBuffer>>;
+  train(job: Uint8Array): void;
   predict(model: Uint8Array, example: Example): Promise<Answer>;
 }
 
