@@ -1,5 +1,6 @@
 //! The caller's own functions, as answers to instructions.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{collections::BTreeMap, time::Duration};
 
 use js_sys::{Array, Function, Object, Promise};
@@ -43,7 +44,10 @@ impl Running {
         let name = match &call.instruction {
             Instruction::Fit | Instruction::Submit => "fit",
             Instruction::Evaluate => "evaluate",
-            Instruction::Parameters => "parameters",
+            Instruction::Parameters if HAS_FITTED.load(Ordering::Relaxed) && self.parameters.is_some() => {
+                return Reply::refusal(Code::Error, "this page has trained, so its model is no starting one");
+            }
+            Instruction::Parameters => self.parameters.as_ref(),
             Instruction::Task(name) => name,
         };
         Self { id: call.id, name: name.to_owned(), controller: Some(AbortController::new()) }
@@ -128,7 +132,9 @@ impl Callbacks {
         let function = match &call.instruction {
             Instruction::Fit | Instruction::Submit => self.fit.as_ref(),
             Instruction::Evaluate => self.evaluate.as_ref(),
-            Instruction::Parameters => self.parameters.as_ref(),
+            Instruction::Parameters => {
+                self.parameters.as_ref().filter(|_| !HAS_FITTED.load(Ordering::Relaxed))
+            }
             Instruction::Task(name) => match self.tasks.get(name) {
                 Some(task) if call.unmasked && !task.public => {
                     return Reply::refusal(Code::Error, private(name));
@@ -137,11 +143,17 @@ impl Callbacks {
             },
         };
         let Some(function) = function else { return Reply::not_implemented(call) };
+        HAS_FITTED
+            .fetch_or(matches!(call.instruction, Instruction::Fit | Instruction::Submit), Ordering::Relaxed);
         let context = object([("signal", signal), ("globals", globals.into())]).into();
         let reply = run(function, study, call, globals, context).await;
         reply.unwrap_or_else(|why| Reply::refusal(Code::Error, why))
     }
 }
+
+/// Whether any volunteer of this page has trained. Its model may outlive a `join`, and must not then leave
+/// unmasked as somebody's starting parameters.
+static HAS_FITTED: AtomicBool = AtomicBool::new(false);
 
 fn private(name: &str) -> String {
     format!(

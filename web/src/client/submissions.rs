@@ -76,8 +76,8 @@ impl Submissions {
         match self.given.take_if(|(turn, _)| turn.id == id) {
             Some((turn, submission)) if counted => drop(submission.outcome.send(Ok(turn.round))),
             Some((Turn { round, .. }, submission)) => submission.refuse(format!(
-                "The vector was not counted in round {round}: its cohort failed or went on without it. A vector is \
-                 never dealt twice, as two sums that held it could give it away. Submit a new one."
+                "The vector was not counted in round {round}, as far as this tab has heard: its cohort failed, \
+                 or the tab lost the node. It is never dealt twice, as two sums that held it could give it away."
             )),
             None => {}
         }

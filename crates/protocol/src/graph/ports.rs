@@ -58,9 +58,10 @@ impl Graph {
         let (listed, core) = (&task.keys, core::work_of(&task.keys.run));
         let setting = Setting { schema: keys.data.schema(), config: &listed.config, shapes };
         let signature = match core {
-            Some(Work::Volunteers(Task::Statistics | Task::Parameters | Task::Evaluate | Task::Report))
-                if !self.has_model =>
-            {
+            Some(
+                Work::Volunteers(Task::Statistics | Task::Parameters | Task::Evaluate | Task::Report)
+                | Work::Root(Root::Aggregate),
+            ) if !self.has_model => {
                 return Err("needs a task that runs `fit` beside it".into());
             }
             Some(work) => Some(core::signature(work, keys, length)?),

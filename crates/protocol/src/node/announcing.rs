@@ -29,6 +29,9 @@ impl Node {
     /// Starts an attempt at the task that the run has come to.
     pub(super) fn announce(&mut self, task: Task) {
         let Some(vertex) = self.study.graph().task(task).cloned() else { return };
+        if task == Task::Train && self.checkpoint.rounds == 0 && self.study.graph().has(Task::Parameters) {
+            self.given_start = Some(self.checkpoint.model.clone());
+        }
         let deadline = self.study.keys().train.deadline.map(|seconds| (seconds * 1000.0) as Millis);
         let measured = matches!(task, Task::Train | Task::Submit).then_some(self.training_time);
         let training_time = deadline.or(measured).unwrap_or(FIRST_TRAINING_TIME);

@@ -51,6 +51,7 @@ impl Node {
             match self.work() {
                 _ if self.checkpoint.ending.is_some() => self.finish(),
                 _ if self.stop_asked => self.stage = Stage::Working,
+                _ if self.commits_again => self.commit(None),
                 Some(Work::Volunteers(task)) => self.announce(task),
                 _ => self.proceed(),
             }
@@ -101,7 +102,10 @@ impl Node {
             report.phases.applying = report.duration.saturating_sub(report.phases.total());
             report.bytes = std::mem::take(&mut self.bytes);
         }
-        if self.checkpoint.step <= self.study.graph().round().start {
+        // What the organiser has set must not be stored as the result of the round that is just done.
+        let begins = self.checkpoint.step <= self.study.graph().round().start && !self.changes.is_empty();
+        self.commits_again = begins && report.as_ref().is_some_and(|report| report.done);
+        if begins && !self.commits_again {
             self.take_globals();
         }
         while self.is_needless() {
@@ -110,7 +114,7 @@ impl Node {
         let (work, checkpoint) = (self.work(), &mut self.checkpoint);
         let spent = self.study.budget().is_some_and(|budget| checkpoint.attempts >= budget.rounds);
         match work {
-            _ if checkpoint.ending.is_some() => {}
+            _ if checkpoint.ending.is_some() || self.commits_again => {}
             None => checkpoint.ending = Some(checkpoint.progress.ending()),
             Some(Work::Volunteers(_) | Work::Root(Root::Controller)) if spent => {
                 checkpoint.ending = Some(Ending::BudgetSpent);
@@ -273,7 +277,7 @@ impl Node {
         match &self.stage {
             Stage::Gathering => self.gatherings().filter_map(|gathering| gathering.wake_at(self.now)).min(),
             Stage::Summing(summing) => summing.wake_at(),
-            Stage::Scattering(parts) => parts.wake_at(),
+            Stage::Scattering(parts) => parts.wake_at(self.now),
             _ => None,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::members::Members;
-use crate::{Millis, PeerKey, Signed, plan::CheckIn};
+use crate::{Millis, PeerKey, Signed, plan::CheckIn, tasks::Code};
 
 /// The time to train in the first round, when nothing has been measured.
 pub const FIRST_TRAINING_TIME: Millis = 60_000;
@@ -26,7 +26,7 @@ pub struct Gathering {
     asked: Option<BTreeSet<PeerKey>>,
     pub check_ins: BTreeMap<PeerKey, Signed<CheckIn>>,
     /// Those who have nothing to deal in this attempt.
-    pub declined: BTreeSet<PeerKey>,
+    pub declined: BTreeMap<PeerKey, Code>,
     /// How long each took to check in the first time.
     times: BTreeMap<PeerKey, Millis>,
 }
@@ -76,7 +76,7 @@ impl Gathering {
     /// Whether those who were chosen can still make a cohort.
     pub fn is_viable(&self, now: Millis, least: usize) -> bool {
         let hopeful = |peer: &&PeerKey| {
-            self.check_ins.contains_key(peer) || now < self.deadline && !self.declined.contains(peer)
+            self.check_ins.contains_key(peer) || now < self.deadline && !self.declined.contains_key(peer)
         };
         self.asked.iter().flatten().filter(hopeful).count() >= least
     }
@@ -136,7 +136,7 @@ impl Gathering {
 
     /// Whether a peer has checked in or declined.
     fn has_heard(&self, peer: &PeerKey) -> bool {
-        self.check_ins.contains_key(peer) || self.declined.contains(peer)
+        self.check_ins.contains_key(peer) || self.declined.contains_key(peer)
     }
 
     /// The volunteers to seat, once nobody else is worth waiting for. They may be too few. With a `buffer`,

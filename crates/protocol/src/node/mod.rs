@@ -81,7 +81,7 @@ pub struct Commit {
 pub enum Input {
     /// To a [`Station`]: holds this run, in place of the one before.
     Open(Box<Opening>),
-    /// Ends the run. A round that is under way is lost.
+    /// Ends the run. The task that is under way is lost, and those that are done stand.
     Stop,
     /// The controller allows the rounds up to this one.
     Rounds(u32),
@@ -131,7 +131,11 @@ pub struct Node {
     checkpoint: Checkpoint,
     stage: Stage,
     started: bool,
+    /// The model that callers last started from, in this run or an earlier one with the same tensors.
+    given_start: Option<Vec<f32>>,
     stop_asked: bool,
+    /// Whether the commit under way is followed by one with the organiser's changes.
+    commits_again: bool,
     turn: Option<crate::turn::Login>,
     /// The last round that the controller has allowed.
     allowed: u32,
@@ -177,7 +181,9 @@ impl Node {
             // A run that is over has only to be announced as such.
             stage: if checkpoint.ending.is_some() { Stage::Committed(None) } else { Stage::Lobby },
             started: checkpoint.attempts > 0,
+            given_start: None,
             stop_asked: false,
+            commits_again: false,
             turn: None,
             allowed: 0,
             changes: BTreeMap::new(),

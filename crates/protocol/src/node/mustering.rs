@@ -50,7 +50,7 @@ impl Node {
         let Some(announced) = self.announced.iter_mut().find(|it| it.inputs == *inputs) else { return };
         let task = announced.manifest.value.task;
         match (&mut announced.gathering, &mut self.stage) {
-            (Some(gathering), _) if gathering.asks(&from) => drop(gathering.declined.insert(from)),
+            (Some(gathering), _) if gathering.asks(&from) => drop(gathering.declined.insert(from, code)),
             (_, Stage::Summing(summing)) => summing.lose(from, &mut self.out),
             _ => {}
         }
@@ -129,7 +129,8 @@ impl Node {
                 continue;
             };
             // A plain sum that is taken once is the point of its run, so it waits for volunteers to come.
-            let waits = matches!(task, Task::Other(_)) && gathering.declined.is_empty();
+            let waits =
+                matches!(task, Task::Other(_)) && !gathering.declined.values().any(|&code| code == Code::Ok);
             if ready.len() >= keys.cohort.min {
                 // A helper's key lasts for one plan.
                 ready.truncate(if helper.is_some() { keys.largest_cohort() } else { usize::MAX });
@@ -141,7 +142,12 @@ impl Node {
                 return self.without_sum(task, RoundReport::default());
             }
         }
-        if !seating.0.is_empty() {
+        if !seating.0.is_empty()
+            && summing.cohorts.is_empty()
+            && !matches!(task, Task::Statistics | Task::Report)
+        {
+            self.fail("has a sum that is too large to take", None);
+        } else if !seating.0.is_empty() {
             self.report(Report::Seated(seating.0.clone()));
             (self.seating, self.stage) = (seating, Stage::Summing(summing));
         }

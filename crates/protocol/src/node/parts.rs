@@ -33,6 +33,8 @@ pub struct Parts {
     unable: BTreeMap<PeerKey, Code>,
     allowance: Millis,
     reminder: Option<Millis>,
+    /// A run can start without a volunteer's parameters, so it does not wait for them for ever.
+    give_up_at: Option<Millis>,
 }
 
 struct Part {
@@ -41,7 +43,8 @@ struct Part {
     holder: Option<(PeerKey, Millis)>,
     /// All who were given it. A late answer is as good as any.
     given: BTreeSet<PeerKey>,
-    failures: usize,
+    /// Those on whom it has failed. They are not given it again.
+    failures: BTreeSet<PeerKey>,
     outputs: Option<Values>,
 }
 
@@ -68,8 +71,9 @@ impl Parts {
         }
     }
 
-    pub fn wake_at(&self) -> Option<Millis> {
-        self.parts.iter().filter_map(|part| Some(part.holder?.1)).chain(self.reminder).min()
+    pub fn wake_at(&self, now: Millis) -> Option<Millis> {
+        let own = self.reminder.into_iter().chain(self.give_up_at.filter(|&at| at > now));
+        self.parts.iter().filter_map(|part| Some(part.holder?.1)).chain(own).min()
     }
 
     /// The outputs of all the parts, in order.
@@ -104,7 +108,13 @@ impl Node {
         }
         let most = PART_LIMIT / gathered.max(inputs.values().map(Table::columns).sum()).clamp(1, PART_LIMIT);
         let count = self.members.volunteers().count().max(items.div_ceil(most)).min(items);
-        let part = |items| Part { items, holder: None, given: BTreeSet::new(), failures: 0, outputs: None };
+        let part = |items| Part {
+            items,
+            holder: None,
+            given: BTreeSet::new(),
+            failures: BTreeSet::new(),
+            outputs: None,
+        };
         let Some(manifest) = self.announced.last().map(|it| &it.manifest.value) else { return };
         self.stage = Stage::Scattering(Parts {
             task: manifest.task,
@@ -115,6 +125,7 @@ impl Node {
             unable: BTreeMap::new(),
             allowance: time + TRAVEL_TIME,
             reminder: Some(self.now + REMINDER),
+            give_up_at: (manifest.task == Task::Parameters).then_some(self.now + time + TRAVEL_TIME),
         });
     }
 
@@ -135,7 +146,7 @@ impl Node {
         part.given.remove(&from);
         part.holder.take_if(|(holder, _)| *holder == from);
         if code != Code::Ok {
-            part.failures += usize::from(code != Code::NotImplemented);
+            part.failures.extend((code != Code::NotImplemented).then_some(from));
             parts.unable.insert(from, code);
             self.report_refusal(from, kind, code);
             return Ok(());
@@ -148,7 +159,9 @@ impl Node {
         }
         part.outputs.get_or_insert(outputs);
         part.holder = None;
-        parts.want(from, attempt);
+        if self.members.all.get(&from).is_some_and(|member| member.joined.is_some()) {
+            parts.want(from, attempt);
+        }
         Ok(())
     }
 
@@ -158,7 +171,7 @@ impl Node {
         for (number, part) in (0..).zip(&mut parts.parts).filter(|(_, part)| part.outputs.is_none()) {
             part.holder.take_if(|(_, until)| *until <= self.now);
             if part.holder.is_none()
-                && let Some(peer) = parts.idle.pop_first()
+                && let Some(peer) = parts.idle.extract_if(.., |peer| !part.failures.contains(peer)).next()
             {
                 part.holder = Some((peer, self.now + parts.allowance));
                 part.given.insert(peer);
@@ -173,19 +186,40 @@ impl Node {
         let joined: Vec<_> = self.members.volunteers().map(|member| member.who.peer).collect();
         let remind = parts.reminder.take_if(|at| *at <= self.now).is_some();
         let undone = || parts.parts.iter().filter(|part| part.outputs.is_none());
-        let nobody = !joined.is_empty() && joined.iter().all(|peer| parts.unable.contains_key(peer));
+        let cannot =
+            |peer: &PeerKey| parts.unable.contains_key(peer) || undone().all(|it| it.failures.contains(peer));
+        let overdue =
+            parts.give_up_at.is_some_and(|at| at <= self.now) && undone().all(|part| part.holder.is_none());
+        let nobody = overdue || !joined.is_empty() && joined.iter().all(cannot);
         if undone().next().is_none() {
             self.take_gathered();
-        } else if !nobody && undone().all(|part| part.failures < FAILURE_LIMIT) {
+        } else if !nobody && undone().all(|part| part.failures.len() < FAILURE_LIMIT) {
             joined.into_iter().filter(|_| remind).for_each(|peer| self.send_manifest(peer));
         } else if parts.task == Task::Parameters {
-            self.report(Report::Notice(
-                "No volunteer gave a starting model, so the run starts from zeros.".into(),
-            ));
-            self.next_task();
-        } else if undone().any(|part| part.failures > 0) {
+            let refused = undone().any(|part| !part.failures.is_empty());
+            self.start_without_parameters(refused);
+        } else if undone().any(|part| !part.failures.is_empty()) {
             self.fail("failed on the volunteers that it was given to; each has the cause", None);
         }
+    }
+
+    /// Volunteers that have trained give no start, as in a second run. Zeros would not do for their model.
+    fn start_without_parameters(&mut self, refused: bool) {
+        let words = match &self.given_start {
+            Some(start) => {
+                self.checkpoint.model.clone_from(start);
+                "No volunteer gave a starting model, so the run starts as the one before it did."
+            }
+            None if refused => {
+                return self.fail(
+                    "failed on the volunteers, or they have trained already; give a model with --start",
+                    None,
+                );
+            }
+            None => "No volunteer gave a starting model, so the run starts from zeros.",
+        };
+        self.report(Report::Notice(words.to_owned()));
+        self.next_task();
     }
 
     fn take_gathered(&mut self) {

@@ -97,6 +97,8 @@ impl Station {
         let Some((opening, _, said)) = self.next.take_if(|(_, at, _)| !waits || *at <= now) else { return };
         let Opening { study, checkpoint, options } = *opening;
         let mut node = Node::new(self.identity.clone(), study, checkpoint, options, self.secrets.split());
+        let alike = self.run.as_mut().filter(|last| last.study.keys().data == node.study.keys().data);
+        node.given_start = alike.and_then(|last| last.given_start.take());
         let members = self.run.as_mut().map_or(&mut self.early, |last| &mut last.members);
         node.now = now;
         for (peer, pass, tab) in members.hand_over(&mut node.members) {

@@ -114,7 +114,7 @@ impl Study {
         let budget =
             Budget::of(&keys, graph.requests(keys.train.rounds), trainable.max(graph.longest_sum()))?;
         let hash = blake3::derive_key("tabswarm 1 study", text.as_bytes());
-        Ok(Self(Arc::new(Checked {
+        let study = Self(Arc::new(Checked {
             text: text.to_owned(),
             hash,
             keys,
@@ -124,7 +124,8 @@ impl Study {
             strategy,
             helper,
             budget,
-        })))
+        }));
+        study.check_noise().map(|()| study)
     }
 
     /// The TOML that volunteers get.
@@ -229,7 +230,8 @@ impl Study {
     /// the callers' own code.
     pub fn check_global(&self, tag: &str, value: &Value) -> Result<(), String> {
         graph::check_name(tag).map_err(|why| format!("the tag {why}"))?;
-        let finite = value.table().is_none_or(|table| table.values().iter().all(|it| it.is_finite()));
+        let finite =
+            value.table().is_none_or(|table| table.values().iter().all(|&it| (it as f32).is_finite()));
         match self.graph().globals().get(tag) {
             _ if value.size() > GLOBALS_LIMIT => Err(format!("a global has at most {GLOBALS_LIMIT} bytes")),
             _ if self.pinned(tag).is_some() => {

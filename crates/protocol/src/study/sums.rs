@@ -2,44 +2,69 @@
 
 use data::Schema;
 use learn::{Architecture, Report};
-use secagg::{Layout, Noise, Scheme};
+use secagg::{Layout, Noise, Quorums, Scheme};
 
-use super::{Study, keys::Level};
+use super::{Problem, Study, keys::Level};
 use crate::{
-    identity::Statement, manifest::Task, metrics::Extras, plan::Plan, statistics::Statistics, tally, wire,
+    Digest, graph::Work, identity::Statement, manifest::Task, metrics::Extras, plan::Plan,
+    statistics::Statistics, tally, wire,
 };
 
 impl Study {
     /// The arithmetic of a plan's cohort.
     pub fn scheme(&self, plan: &Plan) -> Result<Scheme, secagg::Error> {
+        self.scheme_of((plan.task, plan.bound), (plan.quorums, plan.roster.len()), plan.digest())
+    }
+
+    /// Refuses noise that leaves no room for a sum's numbers, in a cohort of any size that the study allows.
+    pub(super) fn check_noise(&self) -> Result<(), Problem> {
+        let cohort = &self.keys().cohort;
+        let sizes = (cohort.min..=cohort.size.max(cohort.min)).filter(|_| self.level() == Level::Volunteer);
+        for (quorums, dealers) in sizes.filter_map(|size| Some((self.quorums(size)?, size))) {
+            for task in self.graph().tasks().iter().filter(|task| task.is_summed()) {
+                let Work::Volunteers(kind) = task.work else { continue };
+                self.scheme_of((kind, 1.0), (quorums, dealers), Digest::default()).map_err(|why| {
+                    Problem::new("privacy", format!("does not suit the task {:?}: {why}", task.name))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn scheme_of(
+        &self,
+        (kind, bound): (Task, f64),
+        (quorums, dealers): (Quorums, usize),
+        plan: Digest,
+    ) -> Result<Scheme, secagg::Error> {
         let noise = match self.budget().filter(|budget| budget.level == Level::Volunteer) {
             None => Noise::None,
             Some(budget) if self.helper().is_some() => Noise::Aggregator { multiplier: budget.noise },
             Some(budget) => Noise::Dealer { multiplier: budget.noise },
         };
-        let mut ranges = [tally::ranges(self.level()), Extras::of(self, plan.task).ranges()].concat();
-        ranges.extend((plan.task == Task::Train && self.deals_effort()).then_some(tally::FULL_EFFORT));
-        let layout = Layout { length: 0, bound: 1.0, ranges, noise, dealers: plan.roster.len() };
-        let task = self.graph().task(plan.task).filter(|task| task.is_summed());
+        let mut ranges = [tally::ranges(self.level()), Extras::of(self, kind).ranges()].concat();
+        ranges.extend((kind == Task::Train && self.deals_effort()).then_some(tally::FULL_EFFORT));
+        let layout = Layout { length: 0, bound: 1.0, ranges, noise, dealers };
+        let task = self.graph().task(kind).filter(|task| task.is_summed());
         let task = task.ok_or(secagg::Error::Layout("the study has no such sum"))?;
-        let layout = match (plan.task, self.schema()) {
+        let layout = match (kind, self.schema()) {
             (Task::Statistics, Some(schema)) => Layout { ranges: Statistics::ranges(schema), ..layout },
-            (Task::Train, _) => Layout { length: self.trainable_count(), bound: plan.bound, ..layout },
+            (Task::Train, _) => Layout { length: self.trainable_count(), bound, ..layout },
             // A report has a matrix, and histograms for each class, whose shares each add up to 1. Any lane
             // may hold all of that, and must not be clipped.
             (Task::Report, Some(schema)) => {
                 let parts = schema.class_count().min(learn::REPORTED_CLASSES) + 1;
                 let length = if schema.is_regression() { 0 } else { Report::length(schema.class_count()) };
-                Layout { length, bound: 1.01 * ((parts * plan.quorums.lanes()) as f64).sqrt(), ..layout }
+                Layout { length, bound: 1.01 * ((parts * quorums.lanes()) as f64).sqrt(), ..layout }
             }
             (Task::Submit | Task::Other(_), _) => {
                 let bound = norm(task.outputs.values().filter_map(|port| port.bound));
                 let layout = Layout { length: task.sum_length(), bound, ..layout };
-                return Scheme::plain(plan.quorums, layout, plan.digest());
+                return Scheme::plain(quorums, layout, plan);
             }
             _ => layout,
         };
-        Scheme::new(plan.quorums, layout, plan.digest())
+        Scheme::new(quorums, layout, plan)
     }
 
     /// The numbers in an update.

@@ -139,6 +139,13 @@ fn a_vector_is_refused_with_both_lengths_or_both_norms() {
 }
 
 #[test]
+fn noise_that_would_drown_a_sum_is_refused_with_the_study() {
+    let text = "name = 'A'\ndata = { kind = 'vector', length = 1000000 }\naggregate.bound = 5";
+    let with = |noise: u32| Study::load(text, &[format!("privacy={{level='volunteer',noise={noise}}}")]);
+    assert!(with(10).is_ok() && with(1000).unwrap_err().message.contains("would drown it"));
+}
+
+#[test]
 fn terms_change_with_what_is_asked_and_not_with_the_rate() {
     let with = |setting: &str| Study::load(IMAGES, &[setting.to_owned()]).unwrap();
     let first = with("train.rounds=3");

@@ -101,7 +101,8 @@ pub enum Output {
     Scores(Vec<Score>),
     /// Run the host's own code, and give [`Input::Reply`].
     Call(Call),
-    /// The reply to this call is in a sum on the node's disk, or has gone to the node, or else never will be.
+    /// The reply to this call is in a sum on the node's disk, or has gone to the node. If not,
+    /// no sum is known to hold it, and it must not be given again.
     #[expect(missing_docs, reason = "explained above")]
     Settled { id: u32, counted: bool },
     /// This call is over, and nothing of a reply to it was dealt.
@@ -181,6 +182,7 @@ struct Peer {
     /// How many calls it has made.
     calls: u32,
     has_fitted: bool,
+    lacks_parameters: bool,
     /// A final report is dealt once until a run ends, whatever the node calls its runs and models.
     reported: bool,
     counted: u32,
@@ -212,6 +214,7 @@ impl Volunteer {
             cache: Cache::default(),
             calls: 0,
             has_fitted: false,
+            lacks_parameters: false,
             reported: false,
             counted: 0,
             traffic: Traffic::default(),
@@ -357,6 +360,8 @@ impl Volunteer {
                 let Some(study) = self.study.as_ref().filter(|_| manifest.is_by(&from)) else {
                     return Ok(());
                 };
+                // The ledger goes by the run, so a manifest must not name one that was never offered.
+                breach::require(manifest.value.run == message.run, Breach::OtherTerms)?;
                 breach::check_manifest(study, &manifest.value)?;
                 self.peer.out.host(Output::Scores(manifest.value.score.into_iter().collect()));
                 self.peer.out.round = self.peer.out.round.max(manifest.value.round);

@@ -112,7 +112,12 @@ impl Rounds {
             Some(Attempt { stage: Stage::CheckedIn(check_in), .. }) => {
                 peer.out.send(peer.node, Body::CheckIn(check_in.clone()));
             }
-            Some(Attempt { stage: Stage::Free, manifest, .. }) => {
+            // The node has forgotten any refusal of a part, and would wait to hear it again.
+            Some(Attempt { stage: stage @ (Stage::Free | Stage::Over), manifest, .. })
+                if self.study.graph().task(manifest.task).is_some_and(|task| !task.is_summed())
+                    && peer.role != Role::Helper =>
+            {
+                *stage = Stage::Free;
                 peer.out.send(peer.node, Body::WantPart { attempt: manifest.attempt });
             }
             Some(Attempt { fetch: Some(fetch), .. }) => fetch.ask_node(|_| true, &mut peer.out),
@@ -174,9 +179,13 @@ impl Rounds {
     }
 
     pub fn announced(&mut self, now: Millis, manifest: &Manifest, peer: &mut Peer) -> Result<(), Breach> {
-        if let Some(Attempt { manifest: known, .. }) = &self.attempt
+        if let Some(Attempt { manifest: known, stage, .. }) = &self.attempt
             && manifest.attempt <= known.attempt
         {
+            // A node that asks again for a sample has forgotten the check-in.
+            if let (Stage::CheckedIn(check_in), true) = (stage, manifest.attempt == known.attempt) {
+                peer.out.send(peer.node, Body::CheckIn(check_in.clone()));
+            }
             return require(
                 manifest.attempt < known.attempt || manifest.digest() == known.digest(),
                 Breach::OtherInputs,
@@ -240,7 +249,7 @@ impl Rounds {
                     fetch.receive(now, from, (attempt, chunk), bytes, &mut peer.out)?;
                 }
             }
-            Body::Hurry { attempt, within } => {
+            Body::Hurry { attempt, within } if self.study.keys().train.deadline.is_none() => {
                 if let Some(it) = self.attempt.as_mut().filter(|it| it.manifest.attempt == attempt) {
                     it.wanted_by = Some(now.saturating_add(within));
                 }

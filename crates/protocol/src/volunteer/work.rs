@@ -86,7 +86,7 @@ impl Rounds {
         let value = match manifest.task {
             _ if !once || study.budget().is_some() || peer.role == Role::Helper => return None,
             Task::Statistics => wire::to_bytes(&(owner, serde_json::json!(study.schema()).to_string())),
-            Task::Report => wire::to_bytes(&(owner, study.hash(), &manifest.chunks)),
+            Task::Report => wire::to_bytes(&(owner, manifest.task, &manifest.chunks)),
             // Without a file, only the volunteer's key tells its data from another's on the device.
             task => wire::to_bytes(&(
                 owner,
@@ -124,7 +124,8 @@ impl Rounds {
         }
         // After a fit, the caller's own model may have been trained on its data.
         *stage = if manifest.task == Task::Parameters && peer.has_fitted {
-            peer.out.send(peer.node, Body::Gathered { attempt, part, code: Code::NotImplemented });
+            let code = if peer.lacks_parameters { Code::NotImplemented } else { Code::Error };
+            peer.out.send(peer.node, Body::Gathered { attempt, part, code });
             Stage::Over
         } else {
             Stage::Given(part, message.tensor("values").unwrap_or_default())
@@ -217,6 +218,7 @@ impl Rounds {
                     Err((code, problem)) => {
                         peer.out.send(peer.node, answer(code));
                         let expected = code == Code::NotImplemented && manifest.task == Task::Parameters;
+                        peer.lacks_parameters |= expected;
                         (Stage::Over, (!expected).then_some(problem))
                     }
                 };

@@ -5,7 +5,7 @@ use std::{cell::RefCell, rc::Rc};
 use tabswarm_protocol::{
     Body, Millis, Study,
     manifest::Ending,
-    node::{Input, Report},
+    node::{Input, Opening, Options, Report},
     simulator::{Order, Recruit, Seen, Setup, as_simulated},
     tasks::{Call, Code, Instruction, Reply},
     value::{Scalar, Table},
@@ -187,8 +187,53 @@ fn a_failure_or_an_overrun_is_counted_under_the_mask_and_its_text_stays_on_the_d
 }
 
 #[test]
+fn a_later_run_starts_as_the_first_did() {
+    let mut swarm = callers(TENSORS, &[], 0, stepper);
+    let (study, mut next) = (swarm.study().clone(), swarm.checkpoint().clone());
+    for tab in 0..3 {
+        let caller = Rc::new(move |call: &Call| stepper(tab, call));
+        swarm.enlist(Recruit { stays: true, caller: Some(caller), ..Recruit::tab(Vec::new()) });
+    }
+    swarm.complete();
+    let first = swarm.checkpoint().model.clone();
+    next.run = 2;
+    let options = Options { start_at: Some(3), ..Options::default() };
+    swarm.order(Order::Node(Input::Open(Box::new(Opening { study, checkpoint: next, options }))));
+    swarm.complete();
+    assert!(swarm.checkpoint().run == 2 && swarm.checkpoint().model == first);
+}
+
+#[test]
+fn a_silent_volunteer_does_not_hold_up_the_start_for_ever() {
+    let mut swarm = callers(TENSORS, &[], 4, |tab, call| match call.instruction {
+        Instruction::Parameters => Some((Reply::not_implemented(call), 0)),
+        _ => stepper(tab, call),
+    });
+    swarm.tap(
+        |packet, _| if matches!(packet.message.body, Body::WantPart { .. }) { vec![] } else { vec![packet] },
+    );
+    swarm.complete();
+    assert!(swarm.reports().iter().any(|it| matches!(it, Report::Notice(words) if words.contains("zeros"))));
+}
+
+#[test]
+fn a_global_that_is_set_during_a_round_is_not_stored_as_its_result() {
+    let mut swarm = callers(TENSORS, &[], 4, stepper);
+    swarm.run_attempts(1);
+    let value = Table::column(vec![50.0; 2]).into();
+    swarm.order(Order::Node(Input::Global { serial: 1, tag: "model".into(), value }));
+    swarm.run_until(|simulation| simulation.checkpoint().rounds == 2).unwrap();
+    assert!(swarm.checkpoint().model[0] < 8.0);
+    swarm.complete();
+    assert!((25.0..27.0).contains(&swarm.checkpoint().model[0]));
+}
+
+#[test]
 fn a_fit_that_fails_everywhere_ends_the_run() {
-    let mut swarm = callers(TENSORS, &[], 3, |_, _| Some((Reply::refusal(Code::Error, "no"), 0)));
+    let mut swarm = callers(TENSORS, &[], 3, |tab, call| match call.instruction {
+        Instruction::Parameters => stepper(tab, call),
+        _ => Some((Reply::refusal(Code::Error, "no"), 0)),
+    });
     assert_eq!(swarm.run(), Ok(Ending::Failed));
     assert!(swarm.checkpoint().details.starts_with("the task \"worker\" failed on too many"));
 }
@@ -201,13 +246,14 @@ fn a_tab_that_has_trained_gives_no_parameters() {
     let packets = swarm.record();
     rewound.attempts = 100;
     swarm.order(Order::RestoreNode(rewound));
-    swarm.complete();
+    assert_eq!(swarm.run(), Ok(Ending::Failed));
+    assert!(swarm.checkpoint().details.ends_with("--start"));
     let codes: Vec<_> = (packets.borrow().iter())
         .filter_map(
             |(_, it)| if let Body::Gathered { code, .. } = it.message.body { Some(code) } else { None },
         )
         .collect();
-    assert_eq!(codes, [Code::NotImplemented; 3]);
+    assert_eq!(codes, [Code::Error; 3]);
 }
 
 #[test]

@@ -112,6 +112,40 @@ fn a_task_that_is_not_marked_public_is_never_run_for_a_gather() {
 }
 
 #[test]
+fn one_volunteer_cannot_fail_a_part_three_times() {
+    let mut swarm = swarm(1, 3, squares(9, "square"));
+    let spoiler = swarm.tabs[0];
+    swarm.tap(move |mut packet, control| {
+        match &mut packet.message.body {
+            Body::Gathered { code, .. } if packet.from == spoiler => {
+                *code = tabswarm_protocol::tasks::Code::Error;
+                control.order_after(100, Order::Disconnect(spoiler));
+            }
+            Body::Gathered { .. } => packet.delay = 30_000,
+            _ => {}
+        }
+        vec![packet]
+    });
+    swarm.complete();
+    assert_eq!(global(&swarm, "squares").len(), 9);
+}
+
+#[test]
+fn a_manifest_for_a_run_that_was_never_offered_opens_no_new_account() {
+    let mut swarm = swarm(1, 3, counting());
+    let node = swarm.node().clone();
+    swarm.tap(move |mut packet, _| {
+        if let Body::Manifest(manifest) = &mut packet.message.body {
+            manifest.value.run = 2;
+            *manifest = node.sign(manifest.value.clone());
+        }
+        vec![packet]
+    });
+    assert!(swarm.run().is_err() && swarm.audit.borrow().deals.is_empty());
+    assert!(swarm.status(swarm.tabs[0]).problem.as_ref().unwrap().contains(&Breach::OtherTerms.to_string()));
+}
+
+#[test]
 fn a_root_task_changes_a_global_between_rounds() {
     let mut swarm = swarm(1, 5, counting());
     swarm.complete();

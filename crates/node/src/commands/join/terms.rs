@@ -57,7 +57,8 @@ impl Terms {
     }
 
     fn is_granted(&self) -> bool {
-        self.yes && !self.has_joined
+        // A program that pipes vectors in hands over exactly what is to be summed, as one does that calls `submit`.
+        (self.yes || self.input_taken && !self.can_ask()) && !self.has_joined
     }
 
     fn join(&mut self) -> Option<Input> {

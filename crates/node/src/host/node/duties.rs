@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, channel::mpsc, stream};
 use protocol::{
     manifest::Ending,
-    node::{Input, Job, Output, Report},
+    node::{Input, Job, Opening, Output, Report},
 };
 use tokio::{
     sync::{Notify, Semaphore, watch},
@@ -17,7 +17,7 @@ use tokio::{
 use super::{Live, Manner, Remote, held::Held};
 use crate::{
     console::{self, Console},
-    state::{Folder, Invites, Line, Store},
+    state::{Folder, Invites, Line, Origin, Store},
     system,
     turn::Logins,
 };
@@ -125,6 +125,21 @@ impl Duties {
         }
         if let Some(held) = self.held.as_mut().filter(|held| held.ending.is_none()) {
             held.new_orders(&self.store)?.into_iter().for_each(|input| self.tell(input));
+        }
+        Ok(())
+    }
+
+    /// With no run to hold, announces the end of the last one again. Its volunteers may not have heard of it.
+    pub fn repeat_ending(&self) -> Result<()> {
+        let last = self
+            .store
+            .runs()?
+            .into_iter()
+            .rfind(|run| run.running_at.is_some() && run.origin != Origin::Simulated);
+        let Some(last) = last.filter(|_| self.held.is_none()) else { return Ok(()) };
+        let (study, checkpoint) = self.store.load(last.id)?;
+        if checkpoint.ending.is_some() {
+            self.tell(Input::Open(Box::new(Opening { study, checkpoint, options: Default::default() })));
         }
         Ok(())
     }

@@ -102,6 +102,7 @@ impl Host {
         let invites = folder.invites()?;
         duties.admit(&invites);
         duties.follow_orders()?;
+        duties.repeat_ending()?;
         duties.greet(&links);
 
         let door = api::Door { token, address: site.address, origin: site.place.origin.clone(), link };
