@@ -10,6 +10,8 @@ use crate::{Body, Effect, Millis, PeerKey, plan::LINK_WAIT};
 
 /// More than any cohort has.
 const LIST_LIMIT: usize = 128;
+/// The most tabs that are remembered as unreached.
+const UNREACHED_LIMIT: usize = 4096;
 /// After a link has failed to open, how long the other tabs get to open theirs before the relay is used.
 const BRIDGE_WAIT: Millis = 2000;
 
@@ -23,6 +25,8 @@ pub struct Mesh {
     open: BTreeMap<PeerKey, Vec<PeerKey>>,
     /// Open links that lost a share. A browser takes many seconds to notice a dead one.
     doubted: BTreeSet<PeerKey>,
+    /// Tabs whose links were waited for in vain. They are still dialled, but hold up no second round.
+    unreached: BTreeSet<PeerKey>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +44,7 @@ impl Mesh {
             neighbours: BTreeMap::new(),
             open: BTreeMap::new(),
             doubted: BTreeSet::new(),
+            unreached: BTreeSet::new(),
         }
     }
 
@@ -58,8 +63,11 @@ impl Mesh {
     /// Takes the members of the cohort, each with whether it is a tab.
     pub fn meet(&mut self, now: Millis, members: impl Iterator<Item = (PeerKey, bool)>, out: &mut Out) {
         let before = std::mem::take(&mut self.neighbours);
+        // One failure may be the other tab's. Two, and no link at all, are likely this one's firewall.
+        let hopeful = self.able && (!self.open.is_empty() || self.unreached.len() < 2);
         for (peer, tab) in members.filter(|(peer, _)| *peer != out.sender).take(LIST_LIMIT) {
-            let awaited = (self.able && tab && !self.open.contains_key(&peer)).then_some(now + LINK_WAIT);
+            let tried = self.open.contains_key(&peer) || self.unreached.contains(&peer);
+            let awaited = (hopeful && tab && !tried).then_some(now + LINK_WAIT);
             self.neighbours.insert(peer, before.get(&peer).copied().unwrap_or(Neighbour { tab, awaited }));
         }
         if self.able && !before.keys().eq(self.neighbours.keys()) {
@@ -75,6 +83,7 @@ impl Mesh {
             neighbour.awaited = neighbour.awaited.filter(|_| !open).map(|until| until.min(now + BRIDGE_WAIT));
         });
         let changed = if open {
+            self.unreached.remove(&peer);
             self.open.insert(peer, Vec::new()).is_none()
         } else {
             self.open.remove(&peer).is_some()
@@ -143,8 +152,11 @@ impl Mesh {
     }
 
     pub fn wake(&mut self, now: Millis) {
-        for neighbour in self.neighbours.values_mut() {
-            neighbour.awaited = neighbour.awaited.filter(|&until| until > now);
+        for (&peer, neighbour) in &mut self.neighbours {
+            let lapsed = neighbour.awaited.take_if(|until| *until <= now).is_some();
+            if lapsed && self.unreached.len() < UNREACHED_LIMIT {
+                self.unreached.insert(peer);
+            }
         }
     }
 
@@ -154,5 +166,40 @@ impl Mesh {
             .iter()
             .map(|(&peer, it)| Link { peer: peer.short(), tab: it.tab, route: route(peer) })
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(number: u8) -> PeerKey {
+        PeerKey([number; 32])
+    }
+
+    /// Meets a cohort of one other tab, and says whether a share for it had to wait for a link.
+    fn waits_for(mesh: &mut Mesh, tab: u8) -> bool {
+        let out = &mut Out::new(key(1));
+        mesh.allow(true, out);
+        mesh.meet(0, [(key(tab), true)].into_iter(), out);
+        let waits = mesh.route(key(tab), None).is_none();
+        mesh.wake(LINK_WAIT);
+        mesh.meet(LINK_WAIT, [].into_iter(), out);
+        waits
+    }
+
+    #[test]
+    fn a_link_that_never_opens_is_waited_for_once() {
+        let mut mesh = Mesh::new(key(0));
+        mesh.set_link(0, key(9), true, &mut Out::new(key(1)));
+        assert_eq!([2, 3, 4, 2, 3].map(|tab| waits_for(&mut mesh, tab)), [true, true, true, false, false]);
+    }
+
+    #[test]
+    fn a_tab_that_reaches_nobody_stops_waiting_until_a_link_opens() {
+        let mut mesh = Mesh::new(key(0));
+        assert_eq!([2, 3, 4, 5].map(|tab| waits_for(&mut mesh, tab)), [true, true, false, false]);
+        mesh.set_link(0, key(5), true, &mut Out::new(key(1)));
+        assert!(waits_for(&mut mesh, 6));
     }
 }
