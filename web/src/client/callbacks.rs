@@ -1,7 +1,10 @@
 //! The caller's own functions, as answers to instructions.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use js_sys::{Array, Function, Object, Promise};
 use protocol::{
@@ -44,10 +47,7 @@ impl Running {
         let name = match &call.instruction {
             Instruction::Fit | Instruction::Submit => "fit",
             Instruction::Evaluate => "evaluate",
-            Instruction::Parameters if HAS_FITTED.load(Ordering::Relaxed) && self.parameters.is_some() => {
-                return Reply::refusal(Code::Error, "this page has trained, so its model is no starting one");
-            }
-            Instruction::Parameters => self.parameters.as_ref(),
+            Instruction::Parameters => "parameters",
             Instruction::Task(name) => name,
         };
         Self { id: call.id, name: name.to_owned(), controller: Some(AbortController::new()) }
