@@ -17,15 +17,14 @@ const TURN = { "turn.servers": `["turn:${TURN_HOST}:3478"]` };
 const three = (kind) => [kind, kind, kind];
 
 /** Starts a node on the internet, and a run with a volunteer behind each of these routers. */
-async function gather(world, internet, routers, settings = {}, prepare = () => {}) {
+async function gather(world, internet, routers, settings = {}, line = {}) {
   const keys = { "start.volunteers": routers.length, "train.rounds": ROUNDS, ...settings };
   const node = world.startWith(
     { within: internet.servers.within, variables: { TABSWARM_TURN_SECRET: SECRET } },
     ...["serve", world.write("stripes.toml", STRIPES_STUDY), "--listen", `${NODE.host}:${NODE.port}`, "--json"],
     ...Object.entries(keys).flatMap(([key, value]) => ["--set", `${key}=${value}`]),
   );
-  const homes = await Promise.all(routers.map((kind) => internet.home(kind)));
-  homes.forEach(prepare);
+  const homes = await Promise.all(routers.map((kind) => internet.home(kind, line)));
   const { join_url: url } = await node.event("listening");
   const tabs = [];
   for (const home of homes) tabs.push(await world.volunteer(url, home.profile));
@@ -105,9 +104,11 @@ function slowly(name, body) {
   else test(name, { skip: "set TABSWARM_SLOW=1 to run it" });
 }
 
-slowly("every round counts everybody when each router loses 2% of packets", async (world, internet) => {
-  const run = await gather(world, internet, three("ordinary"), {}, (home) => home.lose(2));
-  assert.equal(relayed(await complete(world, run)), 0);
+slowly("every round counts everybody when each line takes 100 ms each way and loses 2% of packets", async (world, internet) => {
+  const run = await gather(world, internet, three("ordinary"), {}, { delay: 100, loss: 2 });
+  const rounds = await complete(world, run);
+  assert.equal(relayed(rounds), 0);
+  assert.ok(rounds.every(({ seconds }) => seconds > 1), "the lines delay nothing");
 });
 
 slowly("a run finishes across a 30-second partition that leaves too few", async (world, internet) => {

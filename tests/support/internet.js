@@ -9,7 +9,7 @@ import { chromium } from "playwright-core";
 
 import { chromiumFlags, locate } from "./chromium.js";
 import { scenario } from "./scenario.js";
-import { PATIENCE } from "./until.js";
+import { PATIENCE, until } from "./until.js";
 
 /** The public addresses are reserved for documentation (RFC 5737), and lead nowhere. */
 const PUBLIC = "203.0.113";
@@ -74,9 +74,9 @@ class Home {
     Object.assign(this, { router, profile });
   }
 
-  /** Has the router lose this share of all packets, each way, from now on. */
+  /** Has the router lose this percentage of all packets, each way, from now on. */
   lose(percent) {
-    const rule = percent === 100 ? "drop" : `numgen random mod 100 < ${percent} counter drop`;
+    const rule = percent === 100 ? "drop" : `numgen random mod 100 < ${percent} drop`;
     this.router.run("nft -f -", `flush chain ip router weather\n${percent ? `add rule ip router weather ${rule}` : ""}`);
   }
 
@@ -90,6 +90,7 @@ class Internet {
   #world;
   #namespaces = [];
   #browsers = [];
+  #cables = [];
   #homes = 0;
 
   constructor(world) {
@@ -117,11 +118,23 @@ class Internet {
       ip address add ${TURN_HOST}/24 dev public`);
   }
 
-  /** A browser of its own, behind a router of this kind. */
-  async home(kind) {
+  /** A cable that takes this many milliseconds each way. Not every kernel has netem, so a program holds the packets. */
+  async #slowCable(near, router, delay) {
+    const plug = (side, name) => {
+      side.run(`ip tuntap add dev ${name} mode tap; ip link set dev ${name} up`);
+      return [...side.within, locate("vde_plug"), `tap://${name}`];
+    };
+    const words = [...plug(this.servers, near), "=", locate("wirefilter"), "-d", delay, "=", ...plug(router, "wan")];
+    this.#cables.push(spawn(locate("dpipe"), words, { stdio: ["ignore", "ignore", "inherit"] }));
+    await until("a slow cable", () => router.run("ip link show dev wan").includes("LOWER_UP"));
+  }
+
+  /** A browser of its own, behind a router of this kind, whose line may delay packets and lose a percentage of them. */
+  async home(kind, { delay, loss = 0 } = {}) {
     const number = ++this.#homes;
     const [router, computer] = [await this.#namespace(), await this.#namespace()];
-    this.servers.cable(`home${number}`, router, "wan");
+    if (delay) await this.#slowCable(`home${number}`, router, delay);
+    else this.servers.cable(`home${number}`, router, "wan");
     this.servers.run(`ip link set dev home${number} master public`);
     router.cable("lan", computer, "lan");
     router.run(
@@ -144,11 +157,15 @@ class Internet {
     this.#browsers.push(browser);
     const profile = await browser.newContext();
     profile.setDefaultTimeout(PATIENCE);
-    return new Home(router, profile);
+    const home = new Home(router, profile);
+    home.lose(loss);
+    return home;
   }
 
   async end() {
     await Promise.all(this.#browsers.map((browser) => browser.close()));
+    // Each `dpipe` leads a process group of its own.
+    for (const { pid, exitCode } of this.#cables) if (exitCode === null) process.kill(-pid);
     for (const { holder } of this.#namespaces) holder.kill();
   }
 }
