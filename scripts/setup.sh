@@ -21,7 +21,8 @@ need() {
     [ -z "$missing" ] || install_packages $missing
 }
 
-install_packages() {
+# Gets ready to fetch these packages, or says that it cannot.
+update_lists() {
     sudo=sudo
     [ "$(id -u)" -ne 0 ] || sudo=env
     if ! has apt-get || ! has $sudo; then
@@ -30,7 +31,25 @@ install_packages() {
     fi
     say "Installing $*"
     $sudo apt-get update -qq
+}
+
+install_packages() {
+    update_lists "$@"
     $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+}
+
+# need_server PROGRAM:DEBIAN_PACKAGE... unpacks into the user's cache, since installing would start a service.
+need_server() {
+    PATH=$PATH:/usr/sbin:$cache/servers/usr/bin:$cache/servers/usr/sbin
+    for pair in "$@"; do
+        ! has "${pair%:*}" || continue
+        package=${pair##*:}
+        update_lists "$package"
+        libraries=$(LC_ALL=C apt-cache depends "$package" | sed -n 's/^ *Depends: \(lib.*\)/\1/p')
+        $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-upgrade $libraries
+        mkdir -p "$cache/servers"
+        (cd "$cache/servers" && apt-get download -qq "$package" && dpkg -x "$package"_*.deb . && rm "$package"_*.deb)
+    done
 }
 
 need_rust() {

@@ -110,9 +110,9 @@ class World {
   }
 
   /** An empty browser profile. Tabs in one profile share their storage, as on one person's computer. */
-  async profile() {
+  async profile(options) {
     this.#browser ??= chromium.launch({ executablePath: locate("chromium"), args: chromiumFlags() });
-    const profile = await (await this.#browser).newContext();
+    const profile = await (await this.#browser).newContext(options);
     profile.setDefaultTimeout(PATIENCE);
     return profile;
   }
