@@ -39,6 +39,12 @@ pub fn weight(examples: usize, cap: Option<usize>) -> f64 {
     ((size / cap as f64).min(1.0) * f64::from(FULL)).ceil() / f64::from(FULL)
 }
 
+/// The weight of a volunteer that did only a `share` of its steps. That is rounded like a size.
+pub(crate) fn abridged(weight: f64, share: f32) -> f64 {
+    let share = ((f64::from(share).log2() * 2.0).ceil() / 2.0).exp2().min(1.0);
+    (weight * share * f64::from(FULL)).ceil().max(1.0) / f64::from(FULL)
+}
+
 /// One volunteer's numbers, or their sums over many.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {

@@ -132,9 +132,10 @@ impl Callbacks {
         let function = match &call.instruction {
             Instruction::Fit | Instruction::Submit => self.fit.as_ref(),
             Instruction::Evaluate => self.evaluate.as_ref(),
-            Instruction::Parameters => {
-                self.parameters.as_ref().filter(|_| !HAS_FITTED.load(Ordering::Relaxed))
+            Instruction::Parameters if HAS_FITTED.load(Ordering::Relaxed) && self.parameters.is_some() => {
+                return Reply::refusal(Code::Error, "this page has trained, so its model is no starting one");
             }
+            Instruction::Parameters => self.parameters.as_ref(),
             Instruction::Task(name) => match self.tasks.get(name) {
                 Some(task) if call.unmasked && !task.public => {
                     return Reply::refusal(Code::Error, private(name));

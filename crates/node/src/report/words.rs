@@ -169,8 +169,10 @@ pub(super) fn remarks(round: &RoundReport) -> Vec<String> {
         remarks.push(format!("{number} {fault}: {}", names.join(", ")));
     }
     if round.not_finite > 0 {
-        remarks
-            .push(format!("{} dealt zero, as training gave numbers that are not finite", round.not_finite));
+        remarks.push(format!(
+            "{} dealt zero, as their task failed or gave numbers that are not finite",
+            round.not_finite
+        ));
     }
     remarks.extend(round.failures.iter().map(|failure| format!("a cohort gave no sum: {failure}")));
     remarks.extend(round.rolled_back.then(|| "undone, because it made the model clearly worse".to_owned()));

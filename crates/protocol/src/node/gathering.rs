@@ -21,7 +21,8 @@ pub struct Gathering {
     allowance: Millis,
     deadline: Millis,
     reminder: Option<Millis>,
-    hurried: bool,
+    /// How far the last volunteers have been hurried.
+    urgency: u8,
     /// Those who were sent the manifest, unless everybody was.
     asked: Option<BTreeSet<PeerKey>>,
     pub check_ins: BTreeMap<PeerKey, Signed<CheckIn>>,
@@ -44,7 +45,7 @@ impl Gathering {
             allowance,
             deadline,
             reminder,
-            hurried: false,
+            urgency: 0,
             asked,
             check_ins,
             declined,
@@ -107,16 +108,21 @@ impl Gathering {
         silent.map(|(peer, _)| *peer).collect()
     }
 
-    /// Once more than three quarters are in: the rest, and how much longer they may train. That is as long
-    /// again, so only those that are far slower are cut short.
+    /// Once more than half are in, and again at three quarters: the rest, and how much longer they may train.
+    /// Only those that are far slower are cut short. Four volunteers are too few to say what is usual.
     pub fn hurry(&mut self, now: Millis, members: &Members) -> Option<(Vec<PeerKey>, Millis)> {
-        let asked =
-            members.volunteers().map(|it| it.who.peer).filter(|peer| !self.hurried && self.asks(peer));
+        let asked = members.volunteers().map(|it| it.who.peer).filter(|peer| self.asks(peer));
         let (heard, rest): (Vec<_>, Vec<_>) = asked.partition(|peer| self.has_heard(peer));
-        let most = heard.len() > 3 * rest.len();
-        self.hurried |= most;
-        let taken = self.times.values().copied().max().unwrap_or(0);
-        most.then(|| (rest, taken.max(LEAST_GRACE).max(self.not_before.saturating_sub(now))))
+        let (urgency, times) = match (heard.len(), rest.len()) {
+            (heard, rest) if heard + rest <= 4 || heard <= rest => return None,
+            (heard, rest) if heard <= 3 * rest => (1, 3),
+            _ => (2, 1),
+        };
+        (self.urgency < urgency).then(|| {
+            self.urgency = urgency;
+            let taken = self.times.values().copied().max().unwrap_or(0);
+            (rest, (times * taken).max(LEAST_GRACE).max(self.not_before.saturating_sub(now)))
+        })
     }
 
     /// Forgets a peer that has gone, or has been seated.

@@ -105,7 +105,7 @@ pub enum Input {
 
 /// What the node asks of its host.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "most outputs are reports")]
+#[allow(clippy::large_enum_variant, reason = "most outputs are reports")]
 pub enum Output {
     /// Run this on any thread.
     Work(Job),

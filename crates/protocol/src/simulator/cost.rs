@@ -62,7 +62,8 @@ pub fn volunteer_job(
                 private.map_or(examples.div_ceil(train.batch) * train.epochs, |private| private.steps);
             slice(steps_left)
         }
-        Job::Resume { stop } if !stop || private.is_some() => slice(steps_left),
+        Job::Resume { stop: false } => slice(steps_left),
+        Job::Resume { .. } | Job::Abridge if private.is_some() => slice(steps_left),
         Job::Deal { .. } => each(DEAL),
         Job::Query { dealers, .. } | Job::Sum { dealers, .. } => each(USE_SHARE * dealers.len() as f64),
         _ => each(USE_SHARE),

@@ -98,11 +98,11 @@ impl Study {
 
     fn what_leaves(&self) -> String {
         let mut tasks: Vec<_> = self.graph().tasks().iter().collect();
-        tasks.sort_by_key(|task| task.phase != Phase::Round);
+        tasks.sort_by_key(|task| (task.is_summed(), task.phase != Phase::Round));
         let mut sentences: Vec<_> = tasks.into_iter().filter_map(|task| self.sentence(task)).collect();
         if !self.keys().metrics.is_empty() && self.budget().is_none() {
             let names: Vec<_> = self.keys().metrics.keys().map(String::as_str).collect();
-            sentences.push(format!("Under the same mask, these measures: {}.", names.join(", ")));
+            sentences.push(format!("Masked too, these measures: {}.", names.join(", ")));
         }
         if !self.keys().select.is_empty() {
             let names: Vec<_> = self.keys().select.keys().map(String::as_str).collect();

@@ -179,14 +179,16 @@ impl Rounds {
                 peer.problem = problem;
             }
             Done::Paused { inputs, share } => {
-                let goes_on = |attempt: &mut Attempt| {
+                let next = |attempt: &mut Attempt| {
                     let spent = now - attempt.started;
                     let needed = (spent as f32 * (1.0 - share) / share) as Millis;
-                    let in_time = attempt.wanted_by.is_none_or(|by| now.saturating_add(needed) <= by);
-                    in_time && spent < attempt.manifest.training_time
+                    if attempt.wanted_by.is_some_and(|by| now.saturating_add(needed) > by) {
+                        Job::Abridge
+                    } else {
+                        Job::Resume { stop: spent >= attempt.manifest.training_time }
+                    }
                 };
-                peer.out
-                    .host(Output::Work(Job::Resume { stop: !self.current(&inputs).is_some_and(goes_on) }));
+                peer.out.host(Output::Work(self.current(&inputs).map_or(Job::Resume { stop: true }, next)));
             }
             Done::Call { inputs, mut call } => {
                 let Some(Attempt { stage, manifest, .. }) = self.current(&inputs).filter(working) else {

@@ -66,6 +66,8 @@ pub enum Job {
     Counted { plan: Digest },
     /// Carries on from a [`Done::Paused`], or ends the training with the steps that it has done.
     Resume { stop: bool },
+    /// Ends it there too, because the others have done all of theirs.
+    Abridge,
 }
 
 /// What a job gave.
@@ -220,6 +222,10 @@ impl Worker {
                 return self.trained(inputs, None, None);
             }
             Job::Resume { stop } => return self.resume(stop, clock).unwrap_or(Done::Nothing),
+            Job::Abridge => {
+                self.site.iter_mut().for_each(Site::fall_behind);
+                return self.resume(true, clock).unwrap_or(Done::Nothing);
+            }
             Job::Counted { plan } => {
                 self.controls.counted(plan);
                 Ok(None)

@@ -32,6 +32,9 @@ struct UnderWay {
     model: Vec<f32>,
     trained: Vec<f32>,
     tally: Tally,
+    /// The share of the steps that is done, and whether the others have done all of theirs.
+    share: f32,
+    behind: bool,
 }
 
 /// How a slice of work ended.
@@ -109,8 +112,14 @@ impl Site {
         let proximal = self.study.strategy().proximal().unwrap_or(0.0) as f32;
         let pull = Pull { proximal, correction: Some(correction).filter(|it| !it.is_empty()) };
         self.begin(&mut trained, manifest.round, pull);
-        let under_way = UnderWay { manifest: manifest.clone(), model, trained, tally };
+        let under_way =
+            UnderWay { manifest: manifest.clone(), model, trained, tally, share: 0.0, behind: false };
         self.carry_on(under_way, false, watch, secrets)
+    }
+
+    /// Notes that the training under way is cut short while the others' is not.
+    pub fn fall_behind(&mut self) {
+        self.under_way.iter_mut().for_each(|under_way| under_way.behind = true);
     }
 
     /// Trains for another slice, or if it is to `stop`, gives the update of the steps so far.
@@ -131,17 +140,22 @@ impl Site {
         if private || !stop {
             let until = (watch.clock)().saturating_add(SLICE);
             if let Some(share) = self.advance(&mut under_way.trained, until, watch, secrets) {
-                self.under_way = Some(under_way);
+                self.under_way = Some(UnderWay { share, ..under_way });
                 return Slice::Paused(share);
             }
         }
-        let UnderWay { manifest, model, mut trained, tally } = under_way;
+        let UnderWay { manifest, model, mut trained, mut tally, share, behind } = under_way;
         let steps = self.trainer.finish(&mut trained);
         let (mut update, mut effort) = (self.architecture.update(&model, &trained), None);
         if let Some(efforts) = self.study.efforts(manifest.round, &manifest.statistics) {
             let factor = efforts.of(steps.max(1) as f64).recip() as f32;
             update.iter_mut().for_each(|change| *change *= factor);
             effort = self.study.deals_effort().then(|| efforts.reported(self.training.len(), steps));
+        } else if behind && self.study.budget().is_none() {
+            // Its few steps count in full, but must not pass for a whole round's and shorten the mean.
+            let weight = tally::abridged(tally.weight, share);
+            let factor = (std::mem::replace(&mut tally.weight, weight) / weight) as f32;
+            update.iter_mut().for_each(|change| *change *= factor);
         }
         Slice::Last(self.checked(update, tally, effort))
     }
