@@ -198,10 +198,13 @@ fn a_forged_share_under_an_honest_header_does_not_use_up_its_route() {
         swarm.enlist(Recruit { role: Role::Native, ..swarm.recruit() });
     }
     let (node, victim, forger) = (swarm.node().key(), swarm.tabs[0], swarm.tabs[1]);
+    swarm.hostile.insert(forger);
     let (forged, counting) = shared::<usize>();
     swarm.tap(move |packet, control| {
         if !matches!(packet.message.body, Body::Share(_)) || packet.from != victim {
-            return vec![packet];
+            // The node passes on one share for each pair, so the forgeries take the place of the forger's own.
+            let own = packet.from == forger && matches!(packet.message.body, Body::Share(_));
+            return if own { Vec::new() } else { vec![packet] };
         }
         let tensors = vec![Tensor::flat("sealed", Element::U8, vec![0; 80])];
         let message = Message { sender: forger, tensors, ..packet.message.clone() };
@@ -210,5 +213,6 @@ fn a_forged_share_under_an_honest_header_does_not_use_up_its_route() {
         vec![Packet { delay: 500, ..packet }]
     });
     swarm.complete();
-    assert_eq!((swarm.counted(), forged.take()), (vec![5], 4));
+    let counted: Vec<_> = swarm.tabs.iter().map(|&tab| swarm.status(tab).counted).collect();
+    assert_eq!((counted, forged.take()), (vec![1, 0, 1, 1, 1], 4));
 }
