@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, OpenOptions, TryLockError},
     io::{self, Read, Write},
-    path::Path,
+    path::{Component, Path},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -24,12 +24,18 @@ pub enum Readers {
     Usual,
 }
 
-/// Reads a study, with overrides written as `KEY=VALUE`, and the files that it names, which lie relative to it.
+/// Reads a study, with overrides written as `KEY=VALUE`, and the files that it names, which lie beside it.
 pub fn read_bundle(path: &Path, overrides: &[String]) -> Result<Bundle> {
     let bytes = read_limited(path, STUDY_LIMIT as u64, "a study")?;
     let text = study_text(&bytes)
         .with_context(|| format!("{} is not UTF-8 text; `tabswarm init` writes a study", path.display()))?;
     let read = |name: &str| {
+        // Volunteers get these files, and the study may be somebody else's.
+        let visible =
+            |part| matches!(part, Component::Normal(part) if !part.to_string_lossy().starts_with('.'));
+        if !Path::new(name).components().filter(|part| *part != Component::CurDir).all(visible) {
+            return Err(format!("{name} must be in the study's folder or below it, and not hidden"));
+        }
         read_data_file(&path.with_file_name(name)).map(Bytes::from).map_err(|error| format!("{error:#}"))
     };
     Bundle::load(text, overrides, read).with_context(|| path.display().to_string())
@@ -193,5 +199,24 @@ mod tests {
         fs::write(&file, b"12345").unwrap();
         assert_eq!(read_limited(file.path(), 5, "it").unwrap(), b"12345");
         assert!(read_limited(file.path(), 4, "it").unwrap_err().to_string().contains("too large"));
+    }
+
+    #[test]
+    fn a_study_reads_no_file_outside_its_folder_and_none_that_is_hidden() {
+        let root = tempfile::tempdir().unwrap();
+        let (study, outside) = (root.path().join("in/study.toml"), root.path().join("out"));
+        make_folder(&root.path().join("in")).unwrap();
+        for file in [&outside, &study.with_file_name(".key"), &study.with_file_name("open")] {
+            std::fs::write(file, "x").unwrap();
+        }
+        let with = |name: &str| {
+            let keys = "name = 'A'\ndata = { kind = 'vector', length = 1 }\naggregate.bound = 1";
+            std::fs::write(&study, format!("{keys}\nglobals.x.file = '{name}'")).unwrap();
+            read_bundle(&study, &[]).is_ok()
+        };
+        assert_eq!(
+            ["./open", "../out", ".key", outside.to_str().unwrap()].map(with),
+            [true, false, false, false]
+        );
     }
 }

@@ -138,7 +138,8 @@ async fn slice(State(slices): State<Arc<[Bytes]>>, Path(file): Path<String>) -> 
 
 async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
     let route = if uri.path() == "/" { "/index.html" } else { uri.path() };
-    let &(_, packed) = ASSETS.iter().find(|asset| asset.0 == route).ok_or(StatusCode::NOT_FOUND)?;
+    let place = ASSETS.iter().position(|asset| asset.0 == route).ok_or(StatusCode::NOT_FOUND)?;
+    let packed = ASSETS[place].1;
     let mentions = |name: HeaderName, word: &str| {
         request.get_all(name).iter().any(|value| value.to_str().is_ok_and(|value| value.contains(word)))
     };
@@ -156,7 +157,10 @@ async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
     } else if mentions(header::ACCEPT_ENCODING, "gzip") {
         (headers, [(header::CONTENT_ENCODING, "gzip")], packed).into_response()
     } else {
-        (headers, unpack(packed).or(Err(StatusCode::INTERNAL_SERVER_ERROR))?).into_response()
+        // One copy serves all, or clients that never read would each hold megabytes.
+        static PLAIN: LazyLock<Vec<Option<Bytes>>> =
+            LazyLock::new(|| ASSETS.iter().map(|asset| unpack(asset.1).ok().map(Bytes::from)).collect());
+        (headers, PLAIN[place].clone().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?).into_response()
     })
 }
 

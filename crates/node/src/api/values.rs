@@ -24,6 +24,9 @@ pub fn wants_npy(request: &HeaderMap) -> bool {
     accepted.any(|types| types.contains(NPY) || types.contains("application/octet-stream"))
 }
 
+/// Parsing takes many times as much memory.
+const JSON_LIMIT: usize = 32 << 20;
+
 /// A table if the request says JSON or `.npy`, and otherwise its bytes.
 pub fn read(request: &HeaderMap, body: Bytes) -> Result<Value> {
     let (columns, numbers) = if has_type(request, "application/json") {
@@ -41,6 +44,10 @@ pub fn read(request: &HeaderMap, body: Bytes) -> Result<Value> {
 
 fn from_json(body: &[u8]) -> Result<(usize, Vec<f64>)> {
     type Cells = Vec<Option<f64>>;
+    ensure!(
+        body.len() <= JSON_LIMIT,
+        "a table in JSON has at most {JSON_LIMIT} bytes; send a larger one as .npy"
+    );
     let rows = body.iter().filter(|byte| !byte.is_ascii_whitespace()).nth(1) == Some(&b'[');
     let form =
         "a table is a JSON list of numbers, or of rows; send anything else as application/octet-stream";

@@ -17,6 +17,8 @@ use crate::{
 
 /// How many past scores a newcomer gets for its plot.
 const PLOT_LIMIT: usize = 2000;
+/// How many strangers are each reported as they are turned away. Later ones are, ever more rarely.
+const STRANGERS_TOLD: u32 = 1000;
 const NEWS_DELAY: Millis = 100;
 
 impl Node {
@@ -143,8 +145,12 @@ impl Node {
 
     pub(super) fn drop_peer(&mut self, peer: PeerKey, reason: String) {
         let stranger = Who { peer, name: None, tab: false };
-        let who = self.members.all.get(&peer).map_or(stranger, |member| member.who.clone());
-        self.report(Report::Dropped { who, reason: reason.clone() });
+        let member = self.members.all.get(&peer).map(|member| member.who.clone());
+        // Anybody can knock, and must not be able to fill the run's log by it.
+        self.strangers = self.strangers.saturating_add(u32::from(member.is_none()));
+        if member.is_some() || self.strangers <= STRANGERS_TOLD || self.strangers.is_power_of_two() {
+            self.report(Report::Dropped { who: member.unwrap_or(stranger), reason: reason.clone() });
+        }
         self.part_with(peer);
         self.out.effects.push(Effect::Drop { peer, reason });
     }

@@ -133,6 +133,8 @@ pub struct Node {
     started: bool,
     /// The model that callers last started from, in this run or an earlier one with the same tensors.
     given_start: Option<Vec<f32>>,
+    /// How many peers with no good invite have been turned away.
+    strangers: u32,
     stop_asked: bool,
     /// Whether the commit under way is followed by one with the organiser's changes.
     commits_again: bool,
@@ -182,6 +184,7 @@ impl Node {
             stage: if checkpoint.ending.is_some() { Stage::Committed(None) } else { Stage::Lobby },
             started: checkpoint.attempts > 0,
             given_start: None,
+            strangers: 0,
             stop_asked: false,
             commits_again: false,
             turn: None,

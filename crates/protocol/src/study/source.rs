@@ -11,6 +11,9 @@ use toml::{
 
 use super::{Problem, data::Data, keys::Keys};
 
+/// The most tables around a key that is overridden.
+const DEPTH_LIMIT: usize = 8;
+
 /// What is wrong with a study, and where.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub struct StudyError {
@@ -114,6 +117,9 @@ pub(super) fn rewrite(text: &str, overrides: &[String]) -> Result<String, StudyE
         let fail = |why: &str| StudyError::unplaced(format!("--set {setting}: {why}"));
         let (path, value) = setting.split_once('=').ok_or_else(|| fail("write it as KEY=VALUE"))?;
         let (tables, name) = path.trim().rsplit_once('.').unwrap_or(("", path.trim()));
+        if tables.matches('.').count() >= DEPTH_LIMIT {
+            return Err(StudyError::unplaced("--set: no key lies so deep in a study"));
+        }
         let mut table = &mut root;
         for name in tables.split_terminator('.') {
             let inner = table.entry(name).or_insert_with(|| Table::new().into());

@@ -8,7 +8,11 @@ mod moments;
 mod predict;
 mod summary;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 pub(crate) use self::builtin::{BUILT_IN, BuiltIn};
 pub use self::call::{Call, Code, Instruction, Reply};
@@ -55,7 +59,8 @@ impl Tasks {
         let reply = if call.unmasked && !task.is_public() {
             Err("the study would send its result unmasked, and its code is not marked as public".to_owned())
         } else {
-            task.run(study, call)
+            catch_unwind(AssertUnwindSafe(|| task.run(study, call)))
+                .unwrap_or_else(|_| Err("it panicked".to_owned()))
         };
         Some(reply.unwrap_or_else(|why| Reply::refusal(Code::Error, why)))
     }

@@ -80,6 +80,7 @@ fn a_study_cannot_ask_for_a_weak_cohort() {
 
 #[test]
 fn a_huge_or_deeply_nested_study_is_refused() {
+    assert!(with(&[&format!("{}a=1", "a.".repeat(100_000))]).unwrap_err().contains("so deep"));
     assert!(error(&"#".repeat(STUDY_LIMIT + 1)).contains("at most"));
     assert!(error(&format!("{STUDY}lr = {}", "[".repeat(100_000))).starts_with("line 11"));
     assert!(with(&["model.layers=[{kind='dense',units=4000000000}]"]).unwrap_err().contains("`model`"));

@@ -146,6 +146,15 @@ fn a_manifest_for_a_run_that_was_never_offered_opens_no_new_account() {
 }
 
 #[test]
+fn a_root_task_that_panics_fails_its_run_and_not_the_node() {
+    let study = Study::parse(&counting().after(study(&[]).text())).unwrap();
+    let tasks = tasks().with("mean", Own(false, |_| panic!("a fault of its author's")));
+    let mut swarm = Swarm::empty(study, Setup { tasks, ..Setup::new(1, 3) }).with(3, None);
+    assert_eq!(swarm.run(), Ok(Ending::Failed));
+    assert_eq!(swarm.checkpoint().details, "the task \"mean\" failed: it panicked");
+}
+
+#[test]
 fn a_root_task_changes_a_global_between_rounds() {
     let mut swarm = swarm(1, 5, counting());
     swarm.complete();

@@ -35,6 +35,8 @@ pub struct Duties {
     folder: Folder,
     store: Store,
     held: Option<Held>,
+    /// Whether the machine has yet to report an ending that is only repeated.
+    repeating: bool,
     inputs: mpsc::UnboundedSender<Input>,
     live: watch::Sender<Live>,
     ordered: Arc<Notify>,
@@ -53,7 +55,7 @@ impl Duties {
     ) -> Self {
         let cores = Arc::new(Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
         let (held, live, ordered, tasks) = Default::default();
-        Self { manner, console, folder, store, held, inputs, live, ordered, cores, tasks }
+        Self { manner, console, folder, store, held, repeating: false, inputs, live, ordered, cores, tasks }
     }
 
     pub fn remote(&self) -> Remote {
@@ -119,6 +121,7 @@ impl Duties {
             self.live.send_modify(|_| ());
         }
         if self.held.as_ref().is_none_or(|held| held.is_free() && !self.manner.once)
+            && !self.repeating
             && let Some(run) = self.store.next_run()?
         {
             self.open(run)?;
@@ -130,7 +133,7 @@ impl Duties {
     }
 
     /// With no run to hold, announces the end of the last one again. Its volunteers may not have heard of it.
-    pub fn repeat_ending(&self) -> Result<()> {
+    pub fn repeat_ending(&mut self) -> Result<()> {
         let last = self
             .store
             .runs()?
@@ -139,6 +142,7 @@ impl Duties {
         let Some(last) = last.filter(|_| self.held.is_none()) else { return Ok(()) };
         let (study, checkpoint) = self.store.load(last.id)?;
         if checkpoint.ending.is_some() {
+            self.repeating = true;
             self.tell(Input::Open(Box::new(Opening { study, checkpoint, options: Default::default() })));
         }
         Ok(())
@@ -210,6 +214,7 @@ impl Duties {
     }
 
     fn report(&mut self, report: &Report) -> Result<()> {
+        self.repeating &= !matches!(report, Report::Finished { .. });
         let Some(held) = &mut self.held else { return Ok(()) };
         held.reporter.report(report);
         let waited = self.live.borrow().waiting.is_some();
