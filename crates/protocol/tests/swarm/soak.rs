@@ -10,6 +10,7 @@ use tabswarm_protocol::{
     manifest::Ending,
     simulator::{Attack, Control, Order, Packet, Recruit, Setup},
     volunteer::Role,
+    wire::STRANGER_LIMIT,
 };
 
 use crate::rig::{HELPER, Swarm, WIDE, study};
@@ -73,7 +74,12 @@ fn mishap(
         7..=9 => return vec![Packet { delay: rng.random_range(0..30_000), ..packet }],
         // A connection never carries an earlier connection's greeting or farewell.
         10..=40 if !matches!(packet.message.body, Body::Leave | Body::Welcome { .. }) => {
-            control.order_after(rng.random_range(1..10_000), Order::Inject(packet.clone()));
+            let delay = rng.random_range(1..10_000);
+            // Nor its bulk, which on a new connection would rightly be refused as a stranger's.
+            if packet.to == node && packet.message.wire_length() > STRANGER_LIMIT {
+                return vec![packet.clone(), packet];
+            }
+            control.order_after(delay, Order::Inject(packet.clone()));
         }
         _ => {}
     }
