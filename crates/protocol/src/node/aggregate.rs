@@ -5,25 +5,9 @@ use learn::{
     Trainer,
     strategies::{Memory, Round},
 };
-use secagg::Total;
 
-use super::Done;
-use crate::{
-    Study,
-    examples::Rows,
-    manifest::Score,
-    statistics::Statistics,
-    tally::{FULL_EFFORT, Tally},
-};
-
-/// One cohort's sum of updates.
-pub(super) struct Update {
-    pub total: Total,
-    pub tally: Tally,
-    pub dealers: usize,
-    /// How many rounds have been done since the model that it started from.
-    pub staleness: u32,
-}
+use super::{Done, summing::Sum};
+use crate::{Study, examples::Rows, manifest::Score, statistics::Statistics, tally::FULL_EFFORT};
 
 pub(super) struct Apply {
     pub study: Study,
@@ -38,7 +22,7 @@ pub(super) struct Apply {
     /// The score of that model on the test file, if this process has measured it.
     pub before: Option<Score>,
     pub statistics: Statistics,
-    pub sums: Vec<Update>,
+    pub sums: Vec<Sum>,
 }
 
 impl Apply {
@@ -78,7 +62,7 @@ impl Apply {
     }
 
     fn mean_update(&self) -> Vec<f32> {
-        let mean = |Update { total, tally, staleness, .. }: &Update| {
+        let mean = |Sum { total, tally, staleness, .. }: &Sum| {
             // A stale update counts for less, as in FedBuff (Nguyen et al., 2022).
             let unit = total.unit / tally.weight / f64::from(1 + staleness).sqrt();
             (tally.weight, total.integers.iter().map(|&sum| (sum as f64 * unit) as f32).collect::<Vec<_>>())
@@ -90,7 +74,7 @@ impl Apply {
 
     /// What the strategy is told of the round.
     fn facts(&self) -> Round {
-        let add_up = |part: fn(&Update) -> f64| self.sums.iter().map(part).sum::<f64>();
+        let add_up = |part: fn(&Sum) -> f64| self.sums.iter().map(part).sum::<f64>();
         let (weight, good) =
             (add_up(|sum| sum.tally.weight), add_up(|sum| sum.dealers as f64 - sum.tally.failed));
         let efforts =

@@ -8,8 +8,8 @@ use crate::{Millis, PeerKey, Signed, plan::CheckIn, tasks::Code};
 /// The time to train in the first round, when nothing has been measured.
 pub const FIRST_TRAINING_TIME: Millis = 60_000;
 const LEAST_TRAINING_TIME: Millis = 5000;
-/// After this, whoever has not checked in is sent the manifest directly, in case gossip missed it.
-const REMINDER: Millis = 2000;
+/// After this, volunteers are sent the manifest directly, in case gossip missed them.
+pub const REMINDER: Millis = 2000;
 /// The least time that the last volunteers get to finish, once most have.
 const LEAST_GRACE: Millis = 250;
 
@@ -111,18 +111,18 @@ impl Gathering {
     /// Once more than half are in, and again at three quarters: the rest, and how much longer they may train.
     /// Only those that are far slower are cut short. Four volunteers are too few to say what is usual.
     pub fn hurry(&mut self, now: Millis, members: &Members) -> Option<(Vec<PeerKey>, Millis)> {
-        let asked = members.volunteers().map(|it| it.who.peer).filter(|peer| self.asks(peer));
-        let (heard, rest): (Vec<_>, Vec<_>) = asked.partition(|peer| self.has_heard(peer));
-        let (urgency, times) = match (heard.len(), rest.len()) {
+        let asked = || members.volunteers().map(|it| it.who.peer).filter(|peer| self.asks(peer));
+        let silent = || asked().filter(|peer| !self.has_heard(peer));
+        let rest = silent().count();
+        let (urgency, times) = match (asked().count() - rest, rest) {
             (heard, rest) if heard + rest <= 4 || heard <= rest => return None,
             (heard, rest) if heard <= 3 * rest => (1, 3),
             _ => (2, 1),
         };
-        (self.urgency < urgency).then(|| {
-            self.urgency = urgency;
-            let taken = self.times.values().copied().max().unwrap_or(0);
-            (rest, (times * taken).max(LEAST_GRACE).max(self.not_before.saturating_sub(now)))
-        })
+        let slow = (self.urgency < urgency).then(|| silent().collect())?;
+        self.urgency = urgency;
+        let taken = self.times.values().copied().max().unwrap_or(0);
+        Some((slow, (times * taken).max(LEAST_GRACE).max(self.not_before.saturating_sub(now))))
     }
 
     /// Forgets a peer that has gone, or has been seated.

@@ -8,7 +8,7 @@ use learn::strategies::Memory;
 use secagg::{Agreement, Check, Scheme, Total, Verdict};
 use zeroize::Zeroizing;
 
-pub(super) use super::aggregate::{Apply, Update};
+pub(super) use super::aggregate::Apply;
 use crate::{
     Digest, PeerKey, Secrets, Study,
     manifest::Score,

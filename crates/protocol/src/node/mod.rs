@@ -149,7 +149,7 @@ pub struct Node {
     round: RoundReport,
     round_started: Option<Millis>,
     /// The cohorts' updates, on their way to the aggregator.
-    updates: Vec<jobs::Update>,
+    updates: Vec<summing::Sum>,
     /// Whose sums are not yet on disk.
     unstored: Vec<Counted>,
     training_time: Millis,

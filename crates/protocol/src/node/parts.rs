@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use super::{Node, cohort::Garbled, executor::Stage, report::Report};
+use super::{Node, cohort::Garbled, executor::Stage, gathering::REMINDER, report::Report};
 use crate::{
     Body, Message, Millis, PeerKey,
     graph::{Mode, PART_LIMIT, Vertex},
@@ -19,8 +19,6 @@ use crate::{
 const FAILURE_LIMIT: usize = 3;
 /// What a part is allowed beside the task's own time, for the way there and back.
 const TRAVEL_TIME: Millis = 10_000;
-/// After this, whoever has not asked for a part is sent the manifest directly, in case gossip missed it.
-const REMINDER: Millis = 2000;
 
 pub struct Parts {
     task: Task,
@@ -29,8 +27,8 @@ pub struct Parts {
     parts: Vec<Part>,
     /// Those who have asked for a part and wait for one.
     idle: BTreeSet<PeerKey>,
-    /// Those who get no more, and how their last went.
-    unable: BTreeMap<PeerKey, Code>,
+    /// Those who get no more.
+    unable: BTreeSet<PeerKey>,
     allowance: Millis,
     reminder: Option<Millis>,
     /// A run can start without a volunteer's parameters, so it does not wait for them for ever.
@@ -66,7 +64,7 @@ impl Parts {
 
     pub fn want(&mut self, peer: PeerKey, attempt: u32) {
         let busy = self.parts.iter().any(|part| part.holder.is_some_and(|(holder, _)| holder == peer));
-        if attempt == self.attempt && !busy && !self.unable.contains_key(&peer) {
+        if attempt == self.attempt && !busy && !self.unable.contains(&peer) {
             self.idle.insert(peer);
         }
     }
@@ -96,7 +94,7 @@ impl Parts {
 impl Node {
     /// A task with no scattered input is one part, and the first answer to it stands.
     pub(super) fn start_scattering(&mut self, task: &Vertex, time: Millis) {
-        let table = |(tag, value): (String, Value)| Some((tag, value.table()?.clone()));
+        let table = |(tag, value)| if let Value::Table(table) = value { Some((tag, table)) } else { None };
         let inputs = self.checkpoint.inputs(&self.study, task, Mode::Scatter).into_iter().filter_map(table);
         let inputs: BTreeMap<_, _> = inputs.collect();
         let items = inputs.values().next().map_or(1, |table| table.rows().len());
@@ -122,7 +120,7 @@ impl Node {
             inputs,
             parts: cut(items, count).map(part).collect(),
             idle: BTreeSet::new(),
-            unable: BTreeMap::new(),
+            unable: BTreeSet::new(),
             allowance: time + TRAVEL_TIME,
             reminder: Some(self.now + REMINDER),
             give_up_at: (manifest.task == Task::Parameters).then_some(self.now + time + TRAVEL_TIME),
@@ -147,7 +145,7 @@ impl Node {
         part.holder.take_if(|(holder, _)| *holder == from);
         if code != Code::Ok {
             part.failures.extend((code != Code::NotImplemented).then_some(from));
-            parts.unable.insert(from, code);
+            parts.unable.insert(from);
             self.report_refusal(from, kind, code);
             return Ok(());
         }
@@ -187,7 +185,7 @@ impl Node {
         let remind = parts.reminder.take_if(|at| *at <= self.now).is_some();
         let undone = || parts.parts.iter().filter(|part| part.outputs.is_none());
         let cannot =
-            |peer: &PeerKey| parts.unable.contains_key(peer) || undone().all(|it| it.failures.contains(peer));
+            |peer: &PeerKey| parts.unable.contains(peer) || undone().all(|it| it.failures.contains(peer));
         let overdue =
             parts.give_up_at.is_some_and(|at| at <= self.now) && undone().all(|part| part.holder.is_none());
         let nobody = overdue || !joined.is_empty() && joined.iter().all(cannot);

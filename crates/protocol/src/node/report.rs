@@ -158,6 +158,7 @@ impl RoundReport {
         self.phases.verifying += sum.phases.verifying;
         self.phases.releasing += sum.phases.releasing;
     }
+
     /// How many updates failed verification.
     pub fn rejected(&self) -> usize {
         self.faults.iter().filter(|(_, fault)| fault.is_rejection()).count()

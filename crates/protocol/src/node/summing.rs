@@ -9,7 +9,6 @@ use super::{
     checkpoint::Counted,
     cohort::Cohort,
     executor::Stage,
-    jobs::Update,
     measures::add_up,
     report::{Failure, Fault, RoundReport, Who},
 };
@@ -56,8 +55,10 @@ impl Stage {
 pub struct Sum {
     pub dealers: usize,
     pub total: Total,
+    /// It means nothing in the statistics, whose numbers are others.
+    pub tally: Tally,
     /// How many rounds have been done since the model that it started from.
-    staleness: u32,
+    pub staleness: u32,
 }
 
 impl Node {
@@ -104,8 +105,8 @@ impl Node {
     fn judge(&mut self, cohort: &mut Cohort, report: &mut RoundReport) -> Result<Sum, Failure> {
         let (dealers, total) = cohort.result.take().unwrap_or(Err(Failure::NoQuorum))?;
         let quorums = cohort.plan.quorums;
+        let tally = Tally::from_sums(&total.scalars, dealers.len());
         if !matches!(cohort.plan.task, Task::Statistics | Task::Report) {
-            let tally = Tally::from_sums(&total.scalars, dealers.len());
             let least_good = self.study.least_dealers(quorums) - quorums.collusion();
             report.not_finite += tally.failed as usize;
             report.overran += Extras::of(&self.study, cohort.plan.task).means(&total.scalars, 0).overran;
@@ -115,7 +116,7 @@ impl Node {
             }
         }
         let staleness = (self.checkpoint.rounds + 1).saturating_sub(cohort.round);
-        let sum = Sum { dealers: dealers.len(), total, staleness };
+        let sum = Sum { dealers: dealers.len(), total, tally, staleness };
         self.unstored.push(Counted { plan: cohort.hash(), dealers });
         Ok(sum)
     }
@@ -185,13 +186,7 @@ impl Node {
         }
         if task == Task::Train {
             self.checkpoint.bound.steer(all.clipped / good as f64);
-            let update = |Sum { dealers, total, staleness }| Update {
-                tally: Tally::from_sums(&total.scalars, dealers),
-                dealers,
-                total,
-                staleness,
-            };
-            self.updates = sums.into_iter().map(update).collect();
+            self.updates = sums;
         } else if task != Task::Evaluate {
             report.precision = sums.iter().map(|sum| sum.total.unit).reduce(f64::max);
             let values = add_up(sums.iter().map(|sum| sum.total.values().collect())).unwrap_or_default();
