@@ -80,6 +80,21 @@ need_numpy() {
     install_packages python3-numpy
 }
 
+# need_python FOLDER PACKAGE... exports PYTHON, a Python with these packages from the user's cache.
+# TABSWARM_PYTHON names one to take instead.
+need_python() {
+    environment=$cache/python-$1
+    shift
+    export PYTHON="${TABSWARM_PYTHON:-$environment/bin/python}"
+    [ -z "${TABSWARM_PYTHON:-}" ] || return 0
+    [ "$(cat "$environment/packages" 2>/dev/null)" != "$*" ] || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    say "Installing $* into $environment"
+    python3 -m venv "$environment"
+    "$PYTHON" -m pip install --quiet "$@" >&2
+    echo "$*" >"$environment/packages"
+}
+
 # need_tool FOLDER PROGRAM CRATE VERSION puts a crate's program on the PATH, from the user's cache.
 need_tool() {
     if [ ! -x "$cache/$1/bin/$2" ]; then
