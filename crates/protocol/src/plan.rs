@@ -10,7 +10,7 @@ use crate::{
     seal::SealKey,
 };
 
-/// How long a dealer waits for a new link to open before it takes another route.
+/// The longest that a dealer waits for a new link to open before it takes another route.
 pub const LINK_WAIT: Millis = 12_000;
 /// How often a holder asks again for missing shares: once for each route after the direct one.
 pub const REPAIRS: u32 = 2;

@@ -14,6 +14,9 @@ const LIST_LIMIT: usize = 128;
 const UNREACHED_LIMIT: usize = 4096;
 /// After a link has failed to open, how long the other tabs get to open theirs before the relay is used.
 const BRIDGE_WAIT: Millis = 2000;
+/// Once no link has opened for this long, and for so many round trips to the node, the rest are not waited for.
+const LULL: Millis = 5000;
+const LULL_TRIPS: Millis = 12;
 
 /// The other members of the cohort, and the direct links among them.
 pub struct Mesh {
@@ -27,13 +30,20 @@ pub struct Mesh {
     doubted: BTreeSet<PeerKey>,
     /// Tabs whose links were waited for in vain. They are still dialled, but hold up no second round.
     unreached: BTreeSet<PeerKey>,
+    /// When the last hello was sent, and how long the answer took.
+    greeted: Option<Millis>,
+    round_trip: Millis,
+    /// When the lull ends the wait for links.
+    lull_ends: Millis,
 }
 
 #[derive(Clone, Copy)]
 struct Neighbour {
     tab: bool,
-    /// Until when a link to it is worth waiting for.
+    /// Until when a link to it is worth waiting for, at most.
     awaited: Option<Millis>,
+    /// Its link has closed, most likely with its tab. Until then the node may say so, and spare the relay.
+    parting: Option<Millis>,
 }
 
 impl Mesh {
@@ -45,7 +55,24 @@ impl Mesh {
             open: BTreeMap::new(),
             doubted: BTreeSet::new(),
             unreached: BTreeSet::new(),
+            greeted: None,
+            round_trip: 0,
+            lull_ends: 0,
         }
+    }
+
+    /// A hello has gone to the node.
+    pub fn greet(&mut self, now: Millis) {
+        self.greeted = Some(now);
+    }
+
+    /// The node has spoken.
+    pub fn answered(&mut self, now: Millis) {
+        self.round_trip = self.greeted.take().map_or(self.round_trip, |at| now - at);
+    }
+
+    fn keep_waiting(&mut self, now: Millis) {
+        self.lull_ends = now + LULL + LULL_TRIPS * self.round_trip;
     }
 
     /// Says whether the study and the volunteer's kind allow direct links. If they no longer do, all are closed.
@@ -68,7 +95,11 @@ impl Mesh {
         for (peer, tab) in members.filter(|(peer, _)| *peer != out.sender).take(LIST_LIMIT) {
             let tried = self.open.contains_key(&peer) || self.unreached.contains(&peer);
             let awaited = (hopeful && tab && !tried).then_some(now + LINK_WAIT);
-            self.neighbours.insert(peer, before.get(&peer).copied().unwrap_or(Neighbour { tab, awaited }));
+            if awaited.is_some() && !before.contains_key(&peer) {
+                self.keep_waiting(now);
+            }
+            let new = Neighbour { tab, awaited, parting: None };
+            self.neighbours.insert(peer, before.get(&peer).copied().unwrap_or(new));
         }
         if self.able && !before.keys().eq(self.neighbours.keys()) {
             let tabs = self.neighbours.iter().filter(|(_, neighbour)| neighbour.tab);
@@ -79,15 +110,19 @@ impl Mesh {
     /// A link has opened, closed or failed to open.
     pub fn set_link(&mut self, now: Millis, peer: PeerKey, open: bool, out: &mut Out) {
         self.doubted.remove(&peer);
-        self.neighbours.entry(peer).and_modify(|neighbour| {
-            neighbour.awaited = neighbour.awaited.filter(|_| !open).map(|until| until.min(now + BRIDGE_WAIT));
-        });
         let changed = if open {
+            self.keep_waiting(now);
             self.unreached.remove(&peer);
             self.open.insert(peer, Vec::new()).is_none()
         } else {
             self.open.remove(&peer).is_some()
         };
+        self.neighbours.entry(peer).and_modify(|neighbour| {
+            neighbour.awaited = neighbour.awaited.filter(|_| !open).map(|until| until.min(now + BRIDGE_WAIT));
+            if changed {
+                neighbour.parting = (!open).then_some(now + BRIDGE_WAIT);
+            }
+        });
         if changed {
             self.announce(out);
         }
@@ -95,7 +130,7 @@ impl Mesh {
 
     /// Stops waiting for a link to this peer.
     pub fn give_up(&mut self, peer: PeerKey) {
-        self.neighbours.entry(peer).and_modify(|neighbour| neighbour.awaited = None);
+        self.neighbours.entry(peer).and_modify(|it| (it.awaited, it.parting) = (None, None));
     }
 
     /// Tells each linked tab whom it could reach through this one.
@@ -142,18 +177,24 @@ impl Mesh {
         }
         match self.linked().find(|peer| *peer != holder && self.open[peer].contains(&holder)) {
             Some(peer) => Some((Route::ViaTab, peer)),
-            None if self.wake_at().is_some() => None,
+            None if neighbour.parting.is_some() || self.awaited().is_some() => None,
             None => relay,
         }
     }
 
+    /// When the next wait for a link ends.
+    fn awaited(&self) -> Option<Millis> {
+        self.neighbours.values().filter_map(|it| it.awaited).min().map(|until| until.min(self.lull_ends))
+    }
+
     pub fn wake_at(&self) -> Option<Millis> {
-        self.neighbours.values().filter_map(|neighbour| neighbour.awaited).min()
+        self.neighbours.values().filter_map(|it| it.parting).chain(self.awaited()).min()
     }
 
     pub fn wake(&mut self, now: Millis) {
         for (&peer, neighbour) in &mut self.neighbours {
-            let lapsed = neighbour.awaited.take_if(|until| *until <= now).is_some();
+            neighbour.parting.take_if(|until| *until <= now);
+            let lapsed = neighbour.awaited.take_if(|until| self.lull_ends.min(*until) <= now).is_some();
             if lapsed && self.unreached.len() < UNREACHED_LIMIT {
                 self.unreached.insert(peer);
             }
@@ -186,6 +227,38 @@ mod tests {
         mesh.wake(LINK_WAIT);
         mesh.meet(LINK_WAIT, [].into_iter(), out);
         waits
+    }
+
+    fn meeting(tabs: std::ops::Range<u8>, round_trip: Millis, out: &mut Out) -> Mesh {
+        let mut mesh = Mesh::new(key(0));
+        mesh.greet(0);
+        mesh.answered(round_trip);
+        mesh.allow(true, out);
+        mesh.meet(1000, tabs.map(|tab| (key(tab), true)), out);
+        mesh
+    }
+
+    #[test]
+    fn links_are_waited_for_while_they_keep_opening_and_longer_on_a_slow_line() {
+        let out = &mut Out::new(key(1));
+        assert_eq!(meeting(2..6, 200, out).wake_at(), Some(1000 + LULL + 2400));
+        let mut mesh = meeting(2..6, 0, out);
+        assert_eq!(mesh.wake_at(), Some(1000 + LULL));
+        mesh.set_link(5000, key(2), true, out);
+        assert_eq!(mesh.wake_at(), Some(5000 + LULL));
+        mesh.set_link(9000, key(3), true, out);
+        assert_eq!(mesh.wake_at(), Some(1000 + LINK_WAIT));
+    }
+
+    #[test]
+    fn a_share_for_a_tab_that_has_just_closed_is_not_relayed_before_the_node_can_say_so() {
+        let out = &mut Out::new(key(1));
+        let mut mesh = meeting(2..3, 0, out);
+        mesh.set_link(1000, key(2), true, out);
+        mesh.set_link(2000, key(2), false, out);
+        assert_eq!((mesh.route(key(2), None), mesh.wake_at()), (None, Some(2000 + BRIDGE_WAIT)));
+        mesh.wake(2000 + BRIDGE_WAIT);
+        assert_eq!((mesh.route(key(2), None), mesh.wake_at()), (mesh.relay(), None));
     }
 
     #[test]

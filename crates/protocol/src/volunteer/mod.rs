@@ -249,6 +249,7 @@ impl Volunteer {
         let Peer { node, mesh, out, pass, role, .. } = &mut self.peer;
         match event {
             Event::Connected(peer) if peer == *node => {
+                mesh.greet(now);
                 out.send(peer, Body::Hello { pass: pass.clone(), mesh: *role == Role::Tab });
             }
             Event::Disconnected(peer) if peer == *node => {
@@ -332,6 +333,9 @@ impl Volunteer {
             let reason = "it sent a message that a tab has no reason to send".to_owned();
             self.peer.out.effects.push(Effect::Drop { peer: from, reason });
             return Ok(());
+        }
+        if by_node {
+            self.peer.mesh.answered(now);
         }
         match message.body {
             Body::Welcome { slice, ref scores } => {
