@@ -10,9 +10,16 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future, task::AtomicWaker};
+use futures::{
+    FutureExt,
+    future::{self, LocalBoxFuture},
+    task::AtomicWaker,
+};
 use futures_timer::Delay;
-use libp2p::core::muxing::{StreamMuxer, StreamMuxerEvent};
+use libp2p::{
+    PeerId,
+    core::muxing::{StreamMuxer, StreamMuxerEvent},
+};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{
@@ -20,7 +27,7 @@ use web_sys::{
 };
 
 use crate::{
-    Stream,
+    Routes, Stream,
     browser::{Listener, property, thrown},
     stream::Channel,
 };
@@ -36,6 +43,8 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Connection {
     shared: SendWrapper<Rc<Shared>>,
     watch: Delay,
+    /// Keeps this link's entry in [`Routes`] up to date. It never ends.
+    routing: SendWrapper<LocalBoxFuture<'static, ()>>,
     _listeners: SendWrapper<[Listener; 3]>,
 }
 
@@ -108,12 +117,18 @@ impl Connection {
         Ok(Self {
             shared: SendWrapper::new(shared),
             watch: Delay::new(WATCH_INTERVAL),
+            routing: SendWrapper::new(future::pending().boxed_local()),
             _listeners: SendWrapper::new(listeners),
         })
     }
 
     pub(crate) fn raw(&self) -> &RtcPeerConnection {
         &self.shared.raw
+    }
+
+    pub(crate) async fn list_in(mut self, routes: Routes, peer: PeerId) -> Self {
+        *self.routing = routes.watch(peer, self.raw().clone()).await.boxed_local();
+        self
     }
 
     pub(crate) async fn connected(&self) -> io::Result<()> {
@@ -157,6 +172,7 @@ impl StreamMuxer for Connection {
         while self.watch.poll_unpin(cx).is_ready() {
             self.watch.reset(WATCH_INTERVAL);
         }
+        let _ = self.routing.poll_unpin(cx);
         self.shared.check()?;
         Poll::Pending
     }

@@ -22,6 +22,7 @@
 
 mod browser;
 mod connection;
+mod route;
 mod signalling;
 mod stream;
 #[cfg(test)]
@@ -30,5 +31,6 @@ mod transport;
 mod wire;
 
 pub use connection::Connection;
+pub use route::{Route, Routes};
 pub use stream::{Stream, UNREAD_LIMIT};
 pub use transport::{Error, Transport};

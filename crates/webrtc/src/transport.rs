@@ -20,7 +20,7 @@ use libp2p::{
 use send_wrapper::SendWrapper;
 use web_sys::RtcConfiguration;
 
-use crate::{Connection, browser::within, signalling};
+use crate::{Connection, Routes, browser::within, signalling};
 
 /// Why no direct link was made.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +43,7 @@ pub struct Transport {
     signalling: Boxed<(PeerId, StreamMuxerBox)>,
     configuration: SendWrapper<RtcConfiguration>,
     timeout: Duration,
+    routes: Routes,
 }
 
 type Linking = BoxFuture<'static, Result<(PeerId, Connection), Error>>;
@@ -53,7 +54,7 @@ impl Transport {
     /// It uses no ICE server, so it contacts nobody but the peer.
     pub fn new(signalling: Boxed<(PeerId, StreamMuxerBox)>) -> Self {
         let configuration = SendWrapper::new(RtcConfiguration::new());
-        Self { signalling, configuration, timeout: Duration::from_secs(20) }
+        Self { signalling, configuration, timeout: Duration::from_secs(20), routes: Routes::default() }
     }
 
     /// Sets what each `RTCPeerConnection` is made with, such as STUN and TURN servers.
@@ -66,20 +67,27 @@ impl Transport {
         Self { timeout, ..self }
     }
 
+    /// A handle that tells which links go through TURN. Take it before the transport goes into a swarm.
+    pub fn routes(&self) -> Routes {
+        self.routes.clone()
+    }
+
     fn link(
         &self,
         reaching: impl Future<Output = io::Result<(PeerId, StreamMuxerBox)>> + 'static,
         side: Endpoint,
         expected: Option<PeerId>,
     ) -> Linking {
-        let (configuration, timeout) = ((*self.configuration).clone(), self.timeout);
+        let (configuration, timeout, routes) = ((*self.configuration).clone(), self.timeout, self.routes());
         SendWrapper::new(async move {
             let (peer, carrier) = reaching.await.map_err(Error::Unreached)?;
             // An offer shows this tab's addresses, so it goes to nobody else.
             if expected.is_some_and(|expected| expected != peer) {
                 return Err(Error::Unreached(io::Error::other(format!("{peer} answered in its place"))));
             }
-            let linking = within(timeout, signalling::link(carrier, side, &configuration));
+            let linking = within(timeout, async {
+                Ok(signalling::link(carrier, side, &configuration).await?.list_in(routes, peer).await)
+            });
             Ok((peer, linking.await.map_err(|cause| Error::Link { peer, cause })?))
         })
         .boxed()
