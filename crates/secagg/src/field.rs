@@ -12,7 +12,17 @@ use rand::Rng;
 
 /// A residue modulo a prime just below 2^32 or 2^64.
 pub(crate) trait Field:
-    Copy + Default + Eq + Debug + Sum + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + 'static
+    Copy
+    + Default
+    + Eq
+    + Debug
+    + Send
+    + Sync
+    + Sum
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + 'static
 {
     /// The same field in `prio`.
     type Element: NttFriendlyFieldElement;

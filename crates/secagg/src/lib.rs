@@ -15,6 +15,7 @@
 
 mod agree;
 mod binding;
+mod cores;
 mod deal;
 mod encode;
 mod error;
@@ -33,6 +34,7 @@ mod verify;
 
 pub use agree::{Agreement, agree};
 pub use binding::Commitments;
+pub use cores::spread;
 pub use deal::Deal;
 pub use encode::Encoded;
 pub use error::Error;

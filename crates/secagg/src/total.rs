@@ -8,7 +8,7 @@ use crate::field::{Field, dot};
 use crate::noise::DiscreteGaussian;
 use crate::polynomial::{Claim, Curve, decode, lane_point};
 use crate::scheme::in_field;
-use crate::{Digest, Error, Noise, Scheme, Share};
+use crate::{Digest, Error, Noise, Scheme, Share, spread};
 
 /// What the final check says about the fetched sums.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,8 +121,8 @@ impl Scheme {
             return Check::Doubtful { false_sums, agreeing: Vec::new() };
         }
         let vectors = self.challenge_vectors::<F>(challenge);
-        for &(holder, sum) in sums {
-            match self.multiply(sum, &vectors) {
+        for (holder, products) in spread(sums, |&(holder, sum)| (holder, self.multiply(sum, &vectors))) {
+            match products {
                 Ok(products) => own.push((holder, products)),
                 Err(_) => false_sums.push(holder),
             }
@@ -193,12 +193,15 @@ impl Scheme {
         let curve = Curve::through(&sums);
         let lanes = self.quorums.lanes();
         let mut total = Total { integers: vec![0; self.layout.length], unit: self.unit, scalars: Vec::new() };
-        for lane in 0..lanes {
+        let unmask = |lane| {
             let mut values = curve.at(lane_point(lane));
             for (dealer, seed) in dealers {
                 let mut mask = self.key.dealer(dealer).mask(seed, lane);
                 values.iter_mut().for_each(|value| *value = *value - F::sample(&mut mask));
             }
+            values
+        };
+        for (lane, mut values) in spread(0..lanes, unmask).into_iter().enumerate() {
             self.add_aggregator_noise(&mut values, rng);
             let integers = total.integers.iter_mut().skip(lane).step_by(lanes);
             integers.zip(&values).for_each(|(integer, value)| *integer = value.centred());

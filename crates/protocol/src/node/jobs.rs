@@ -1,11 +1,12 @@
-//! The node's heavy work. Each job stands alone, so a host may run many at once.
+//! The node's heavy work. Each job stands alone, so a host may run many at once, and a cohort's jobs
+//! spread themselves over the cores.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use data::Dataset;
 use learn::strategies::Memory;
-use secagg::{Agreement, Check, Scheme, Total, Verdict};
+use secagg::{Agreement, Check, Scheme, Total, Verdict, spread};
 use zeroize::Zeroizing;
 
 pub(super) use super::aggregate::Apply;
@@ -96,7 +97,7 @@ impl Decide {
             });
             (header.dealer, verdict)
         };
-        let verdicts: BTreeMap<_, _> = self.deals.iter().flatten().map(decide).collect();
+        let verdicts: BTreeMap<_, _> = spread(self.deals.iter().flatten(), decide).into_iter().collect();
         let good = |dealer| match verdicts.get(&(dealer as u16)) {
             Some(Verdict::Passed { holders }) => Some(holders.clone()),
             _ => None,
@@ -124,7 +125,7 @@ impl Unmask {
         let products: Vec<_> = self.products.iter().map(Option::as_deref).collect();
         let mut unmask = || {
             let seed = |(dealer, header): &(PeerKey, DealHeader)| self.context.seed(*dealer, header);
-            let seeds: Vec<_> = self.deals.iter().map(seed).collect::<Option<_>>()?;
+            let seeds: Vec<_> = spread(&self.deals, seed).into_iter().collect::<Option<_>>()?;
             let dealers: Vec<_> =
                 self.deals.iter().zip(&seeds).map(|(deal, seed)| (&deal.0.0, &seed[..])).collect();
             self.context.scheme.unmask(&sums, &dealers, &mut self.secrets).ok()
