@@ -3,7 +3,10 @@
  * tab's links, and ways to damage them. Other tabs go by the names that the test gave them.
  */
 export function installProbe(name) {
-  const connections = [];
+  /** Those that are not closed. A page may hold only 500, so the probe must not keep the rest alive. */
+  let connections = [];
+  let made = 0;
+  const iceServers = [];
   const blocked = new Set();
   const filters = new Map();
   const sendUnfiltered = RTCDataChannel.prototype.send;
@@ -15,6 +18,8 @@ export function installProbe(name) {
     constructor(...options) {
       super(...options);
       connections.push(this);
+      made++;
+      for (const server of this.getConfiguration().iceServers) iceServers.push(server);
       this.addEventListener("datachannel", ({ channel }) => this.#filter(channel));
     }
 
@@ -25,6 +30,11 @@ export function installProbe(name) {
         if (passed) sendUnfiltered.call(channel, passed);
       };
       return channel;
+    }
+
+    close() {
+      connections = connections.filter((connection) => connection !== this);
+      super.close();
     }
 
     createDataChannel(...options) {
@@ -60,10 +70,10 @@ export function installProbe(name) {
     peers: () => open().map((connection) => connection.peer),
 
     /** How many connections were ever made, whether or not they opened. */
-    made: () => connections.length,
+    made: () => made,
 
     /** The ICE servers that any link was given. */
-    iceServers: () => connections.flatMap((connection) => connection.getConfiguration().iceServers),
+    iceServers: () => iceServers,
 
     /** The bytes that open data channels have sent. */
     async bytesSent() {

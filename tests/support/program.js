@@ -57,6 +57,10 @@ export class Program {
     return JSON.parse(text);
   }
 
+  get pid() {
+    return this.#child.pid;
+  }
+
   all(kind) {
     return this.events.filter(({ event }) => event === kind);
   }

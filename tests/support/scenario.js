@@ -29,7 +29,7 @@ export function scenario(name, body) {
   });
 }
 
-class World {
+export class World {
   folder = mkdtempSync(path.join(tmpdir(), "tabswarm-"));
   #context;
   #browser;
