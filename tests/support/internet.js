@@ -70,8 +70,18 @@ class Namespace {
 }
 
 class Home {
-  constructor(router, profile) {
-    Object.assign(this, { router, profile });
+  constructor(router, profile, computer, number) {
+    Object.assign(this, { router, profile, computer, lan: `192.168.${number}` });
+  }
+
+  /** Takes the computer's address away. Nobody is told of the connections that this ends. */
+  disconnect() {
+    this.computer.run("ip address flush dev lan");
+  }
+
+  /** Gives it the address that ends in this number. */
+  connect(host) {
+    this.computer.run(`ip address add ${this.lan}.${host}/24 dev lan; ip route add default via ${this.lan}.1`);
   }
 
   /** Has the router lose this percentage of all packets, each way, from now on. */
@@ -157,7 +167,7 @@ class Internet {
     this.#browsers.push(browser);
     const profile = await browser.newContext();
     profile.setDefaultTimeout(PATIENCE);
-    const home = new Home(router, profile);
+    const home = new Home(router, profile, computer, number);
     home.lose(loss);
     return home;
   }
