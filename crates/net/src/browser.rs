@@ -17,7 +17,7 @@ use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
 use web_sys::{BinaryType, MessageEvent, WebSocket};
 
-pub use crate::ice::Ice;
+pub use crate::{ice::Ice, senses::Senses};
 use crate::{
     Error, byte_stream,
     origin::Origin,

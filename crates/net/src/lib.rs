@@ -24,6 +24,8 @@ mod origin;
 #[cfg_attr(not(target_arch = "wasm32"), path = "native.rs")]
 mod platform;
 mod redial;
+#[cfg(target_arch = "wasm32")]
+mod senses;
 mod streams;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
@@ -31,6 +33,7 @@ mod tests;
 mod tls;
 mod transport;
 mod volunteer;
+mod waking;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use {

@@ -16,7 +16,18 @@ use crate::{
     origin::Origin,
     tls,
     transport::{Connecting, Secured, Socket},
+    waking::Signs,
 };
+
+/// Only a browser gives signs of having slept. Here pings find a dead connection.
+#[derive(Default)]
+pub struct Senses {}
+
+impl Senses {
+    pub fn take(&self) -> Option<Signs> {
+        None
+    }
+}
 
 pub fn swarm_config() -> swarm::Config {
     swarm::Config::with_tokio_executor()

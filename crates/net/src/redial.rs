@@ -35,6 +35,12 @@ impl Redial {
         (self.failures, self.lost_at) = (0, None);
     }
 
+    /// Something has changed that may have brought the node within reach.
+    pub fn hurry(&mut self, now: Millis) {
+        self.heard();
+        self.due = self.due.map(|due| due.min(now));
+    }
+
     pub fn stay_away(&mut self, until: Millis) {
         self.away_until = until;
     }

@@ -19,9 +19,10 @@ use crate::{
     keys,
     mesh::{Chore, Mesh},
     origin::Origin,
-    platform::{self, Ice},
+    platform::{self, Ice, Senses},
     redial::{RETRY, Redial},
     transport::{self, Secured, Sockets},
+    waking::{Call, Waking},
 };
 
 /// The most links that other tabs may have opened to this one, and the most that they may be opening.
@@ -73,6 +74,8 @@ pub async fn run_linked<M: Machine>(
         node_id,
         address,
         redial: Redial::at_once(),
+        senses: Senses::default(),
+        waking: Waking::default(),
         admitted: false,
         reached: false,
         mesh: relay.is_some().then(|| Mesh::new(me)),
@@ -96,6 +99,8 @@ struct Volunteer {
     node_id: PeerId,
     address: Multiaddr,
     redial: Redial,
+    senses: Senses,
+    waking: Waking,
     /// Whether the node has spoken on this connection, which it does on admitting a peer.
     admitted: bool,
     /// Whether it was ever connected. After that a bad certificate may pass, as at a hotel's login page.
@@ -118,6 +123,16 @@ impl Volunteer {
     fn lost_node(&mut self, now: Millis) {
         self.admitted = false;
         self.redial.lost(now);
+    }
+
+    fn wake(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) {
+        let Some(call) = self.senses.take().and_then(|signs| self.waking.look(now, signs)) else { return };
+        self.redial.hurry(now);
+        if call == Call::Renew {
+            tracing::debug!("this tab has slept or changed networks, and connects anew");
+            let peers: Vec<_> = swarm.connected_peers().copied().chain([self.node_id]).collect();
+            peers.into_iter().for_each(|peer| _ = swarm.disconnect_peer_id(peer));
+        }
     }
 
     fn observe_node(&mut self, now: Millis, news: &News<Relay>) -> Result<Option<PeerId>, Error> {
@@ -222,11 +237,16 @@ impl Role for Volunteer {
             {
                 self.observe_node(now, news)
             }
+            SwarmEvent::Behaviour(BehaviourEvent::Ping(ping)) if ping.peer == self.node_id => {
+                ping.result.iter().for_each(|_| self.waking.heard());
+                Ok(None)
+            }
             _ => Ok(self.observe_mesh(now, news)),
         }
     }
 
     fn tend(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
+        self.wake(swarm, now);
         if self.redial.take(now) {
             match swarm.dial(DialOpts::peer_id(self.node_id).addresses(vec![self.address.clone()]).build()) {
                 // The relay's client dials the node too, if it finds the connection gone.
@@ -241,6 +261,7 @@ impl Role for Volunteer {
         if peer == self.node {
             self.admitted = true;
             self.redial.heard();
+            self.waking.heard();
         }
     }
 
