@@ -23,6 +23,22 @@ export function write(id, text) {
 }
 
 /**
+ * A message's pieces of text, with each that is between backticks set as code.
+ * @param {string} message
+ */
+export const prose = (message) => message.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
+
+/**
+ * `write`, for a message that may have backticks.
+ * @param {string} id
+ * @param {string} message
+ */
+export function say(id, message) {
+  const [target, said] = [find(id, Element), html("span", {}, ...prose(message))];
+  if (target.textContent !== said.textContent) target.replaceChildren(...Array.from(said.childNodes));
+}
+
+/**
  * @param {string} id
  * @param {unknown} shown
  */

@@ -24,7 +24,7 @@ export async function pickFolder() {
  * @param {Photo[]} found
  */
 export function listPicked(folder, found) {
-  const lister = new Worker("lister.js", { type: "module" });
+  const lister = new Worker(new URL("lister.js", import.meta.url), { type: "module" });
   return new Promise((done, fail) => {
     lister.onerror = lister.onmessageerror = fail;
     lister.onmessage = ({ data }) => (!data.length || found.push(...data) > MOST_FILES) && done(undefined);

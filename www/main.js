@@ -1,16 +1,21 @@
 // Starts the client, and forwards the volunteer's actions to it.
 
+import { stayAwake } from "./awake.js";
 import * as choosing from "./choosing.js";
-import { find } from "./dom.js";
+import { find, show } from "./dom.js";
 import * as kept from "./kept.js";
 import { readLink } from "./link.js";
 import * as page from "./page.js";
 import { Tab } from "./pkg/tabswarm_web.js";
 import { load } from "./program.js";
 import { onTrial } from "./result.js";
+import { workerAddress } from "./workers.js";
 
 function start() {
-  const tab = new Tab(readLink(location.href).origin, {
+  /** @type {(() => void) | undefined} */
+  let release;
+  show("no-webrtc", !globalThis.RTCPeerConnection);
+  const tab = new Tab(readLink(location.href).origin, workerAddress("worker.js"), {
     ...page,
     showStudy(study) {
       page.showStudy(study);
@@ -20,6 +25,8 @@ function start() {
     showProgress(progress) {
       page.showProgress(progress);
       kept.showProgress(progress);
+      if (progress.joined || progress.staying) release ??= stayAwake();
+      else release = void release?.();
       find("pause", HTMLButtonElement).onclick = () => tab.pause(!progress.status.paused);
     },
   });

@@ -1,6 +1,6 @@
 // Draws what the client gives it.
 
-import { barRow, counted, find, grouped, html, show, write } from "./dom.js";
+import { barRow, counted, find, grouped, html, prose, say, show, write } from "./dom.js";
 import { showLinks } from "./links.js";
 import { Pace } from "./pace.js";
 import { showMeasure } from "./plot.js";
@@ -26,7 +26,6 @@ let announced = "";
 /** @param {Study} offered */
 export function showStudy(offered) {
   study = offered;
-  document.title = `${study.name} · tabswarm`;
   write("name", study.name);
   write("description", study.description);
   write("contact", study.contact);
@@ -35,7 +34,7 @@ export function showStudy(offered) {
   else if (study.kind) facts.push(["Tasks", study.tasks.join(", ")]);
   facts.push(["Rounds", grouped(study.rounds)]);
   find("facts", Element).replaceChildren(...facts.map(([title, text]) => entry(title, text)));
-  write("wanted", study.wanted);
+  say("wanted", study.wanted);
   showMeasure(study);
   show("contact-line", study.contact);
   show("privacy", study.budget);
@@ -51,7 +50,7 @@ export function showStudy(offered) {
  * @param {string} title
  * @param {string} text
  */
-const entry = (title, text) => html("div", {}, html("dt", {}, title), html("dd", {}, text));
+const entry = (title, text) => html("div", {}, html("dt", {}, title), html("dd", {}, ...prose(text)));
 
 /** @param {Progress} progress */
 export function showProgress(progress) {
@@ -64,7 +63,7 @@ export function showProgress(progress) {
   write("key", key);
   show("identity", key);
   write("words", status.words);
-  write("problem", status.problem ?? "");
+  say("problem", status.problem ?? "");
   show("problem", status.problem);
   // A screen reader hears of each change but the steps of a round, which pass in seconds.
   const phase = joined && state !== "reconnecting" ? (status.paused ? "Paused. " : "Joined. ") : "";
@@ -76,6 +75,8 @@ export function showProgress(progress) {
   for (const id of ["facts", "before"]) show(id, study);
   show("during", study && !study.foreign);
   if (!study) return;
+  // Chromium does not discard a hidden tab whose title changes, to save memory.
+  document.title = `${joined && status.round ? `Round ${grouped(status.round)} · ` : ""}${study.name} · tabswarm`;
   showRound(study, progress);
   showData(study, progress);
   show("odd", status.oddities.length);

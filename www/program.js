@@ -10,12 +10,24 @@ const SIMD_PROBE = new Uint8Array([
 /** @type {Promise<unknown> | undefined} */
 let loading;
 
+/** Only a browser that has them reads the option. The address is invalid, so no worker starts. */
+function hasModuleWorkers() {
+  let read = false;
+  try {
+    new Worker("http://[", Object.defineProperty({}, "type", { get: () => void (read = true) }));
+  } catch {
+    // That is the address.
+  }
+  return read;
+}
+
 /** What the program needs and this browser lacks. */
 function lacking() {
   if (!globalThis.WebAssembly) return "WebAssembly";
   if (!WebAssembly.validate(SIMD_PROBE)) return "WebAssembly with SIMD";
-  if (!globalThis.RTCPeerConnection) return "WebRTC";
+  if (!globalThis.WebSocket) return "WebSockets";
   if (!globalThis.Worker) return "Web Workers";
+  if (!hasModuleWorkers()) return "modules in Web Workers";
 }
 
 /** Rejects with an error whose message is for the volunteer. */

@@ -1,6 +1,6 @@
 // The data as it was read: its first rows, and what is wrong with it.
 
-import { counted, find, grouped, html, sentence, show, write } from "./dom.js";
+import { counted, find, grouped, html, prose, sentence, show, write } from "./dom.js";
 
 /** @import { Reading } from "./pkg/tabswarm_web.js" */
 
@@ -21,7 +21,7 @@ export function showReading(reading, photos) {
   fill("preview", preview.columns, preview.rows.map((row) => row.map((cell) => cell ?? html("em", {}, "missing"))));
   show("problems-part", problems.length);
   write("problems-title", `Problems by row and column (${grouped(problems.length)} listed)`);
-  const cells = problems.map(({ row, column, message }) => [String(row ?? ""), column ?? "", sentence(message)]);
+  const cells = problems.map(({ row, column, message }) => [String(row ?? ""), column ?? "", html("span", {}, ...prose(sentence(message)))]);
   fill("problems", ["Row", "Column or file", "Problem"], cells);
 }
 
@@ -31,8 +31,8 @@ export function showReading(reading, photos) {
  */
 export function showList(id, clauses) {
   const list = find(id, Element);
-  const lines = clauses.map(sentence);
-  if (list.textContent !== lines.join("")) list.replaceChildren(...lines.map((line) => html("li", {}, line)));
+  const lines = clauses.map((clause) => html("li", {}, ...prose(sentence(clause))));
+  if (list.textContent !== lines.map((line) => line.textContent).join("")) list.replaceChildren(...lines);
   show(id, lines.length);
 }
 

@@ -1,20 +1,12 @@
 // The client for a page of one's own, on any origin. `tabswarm.d.ts` declares and explains it.
 
+import { stayAwake } from "./awake.js";
 import { readLink } from "./link.js";
 import { Client } from "./pkg/tabswarm_web.js";
 import { load } from "./program.js";
+import { workerAddress } from "./workers.js";
 
 /** @import * as api from "./tabswarm.js" */
-
-/** @type {string | undefined} */
-let workerScript;
-
-/** A worker's script must be of its page's origin, but may import from any other. */
-function findWorker() {
-  const script = new URL("worker.js", import.meta.url);
-  if (script.origin === location.origin) return script.href;
-  return URL.createObjectURL(new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" }));
-}
 
 /**
  * @template T
@@ -56,7 +48,7 @@ export async function join(url, options = {}) {
   // As a listener, so that whatever it throws is reported and never reaches the client.
   volunteer.addEventListener("status", (event) => onStatus?.(/** @type {CustomEvent} */ (event).detail));
 
-  const client = new Client(origin, invite, (workerScript ??= findWorker()), options, {
+  const client = new Client(origin, invite, workerAddress("worker.js"), options, {
     joined: (study) => joining.resolve(/** @type {any} */ (Object.assign(volunteer, { study }))),
     status: (status) => tell("status", Object.assign(volunteer, { status }).status),
     round(round) {
@@ -73,6 +65,7 @@ export async function join(url, options = {}) {
     },
     failed: (why) => [joining, ending].forEach(({ reject }) => reject(new Error(why))),
   });
+  over.then(stayAwake());
   signal?.addEventListener("abort", volunteer.leave);
   over.then(() => signal?.removeEventListener("abort", volunteer.leave));
   return joining.promise;

@@ -17,6 +17,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::Blob;
 
 use crate::{
+    browser::field,
     ledger,
     pipe::{Pipe, Word},
     slice::download,
@@ -113,7 +114,9 @@ impl<C: 'static> Host<C> {
             }
         });
         let Errand { origin, invite, identity, staying, .. } = &self.errand;
-        let machine = Volunteer::new(identity.clone(), invite, Role::Tab);
+        // Without WebRTC, its shares go through the node as a native volunteer's do.
+        let links = field(&js_sys::global(), "RTCPeerConnection").is_function();
+        let machine = Volunteer::new(identity.clone(), invite, if links { Role::Tab } else { Role::Native });
         let machine = if *staying { machine.staying() } else { machine };
         let (identity, origin, node) = (identity.clone(), origin.clone(), invite.node);
         let tell = self.mailbox.tell.clone();

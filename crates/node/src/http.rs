@@ -35,7 +35,7 @@ use net::{Acceptor, FRAME_LIMIT};
 use tokio::{net::TcpListener, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::site::Site;
+use crate::{release, site::Site};
 
 /// Each route, and its gzipped content.
 pub static ASSETS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
@@ -43,6 +43,7 @@ pub static ASSETS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets
 pub const USUAL_PORT: u16 = 8080;
 /// How long a connection may take to send the head of its first request, or of its next.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
+const FOR_EVER: &str = "max-age=31536000, immutable";
 /// The content security policy: the part that a page can state itself, and the part that only a header can.
 pub const PAGE_POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; object-src 'none'; \
                                base-uri 'none'; form-action 'none'";
@@ -108,8 +109,8 @@ async fn guard(mut response: Response) -> Response {
         (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-cache"),
     ];
+    response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
@@ -137,7 +138,14 @@ async fn slice(State(slices): State<Arc<[Bytes]>>, Path(file): Path<String>) -> 
 }
 
 async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
-    let route = if uri.path() == "/" { "/index.html" } else { uri.path() };
+    // These files are the same for everybody, and a page on any origin may import the client.
+    let anybody = (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*");
+    let path = if uri.path() == "/" { "/index.html" } else { uri.path() };
+    if let Some(entry) = release::entry(path) {
+        let entry = entry.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+        return Ok(([(header::CONTENT_TYPE, media_type(path)), anybody], entry).into_response());
+    }
+    let (route, caching) = release::inside(path).map_or((path, "no-cache"), |route| (route, FOR_EVER));
     let place = ASSETS.iter().position(|asset| asset.0 == route).ok_or(StatusCode::NOT_FOUND)?;
     let packed = ASSETS[place].1;
     let mentions = |name: HeaderName, word: &str| {
@@ -149,8 +157,8 @@ async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
         (header::CONTENT_TYPE, media_type(route)),
         (header::ETAG, &tag),
         (header::VARY, "accept-encoding"),
-        // These files are the same for everybody, and a page on any origin may import the client.
-        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+        (header::CACHE_CONTROL, caching),
+        anybody,
     ];
     Ok(if mentions(header::IF_NONE_MATCH, &tag) {
         (StatusCode::NOT_MODIFIED, headers).into_response()

@@ -9,6 +9,7 @@ mod host;
 mod http;
 mod link;
 mod npy;
+mod release;
 mod report;
 mod site;
 mod state;

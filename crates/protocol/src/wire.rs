@@ -30,7 +30,10 @@ const FIELDS: &str = "fields";
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum WireError {
     /// The peer runs another release.
-    #[error("it speaks version {0} of the wire format, and this is version {VERSION}")]
+    #[error(
+        "it runs another release of tabswarm, with version {0} of the protocol where this one has version \
+         {VERSION}, so the older of the two needs an upgrade"
+    )]
     Version(u16),
     /// A stated size is past a limit.
     #[error("its {part} of {size} is over the limit of {limit}")]

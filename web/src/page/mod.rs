@@ -31,12 +31,13 @@ pub struct Tab(Remote<Command>);
 
 #[wasm_bindgen]
 impl Tab {
-    /// Reaches the node at `origin`, with the invite in the page's address.
+    /// Reaches the node at `origin`, with the invite in the page's address. `worker` is the address of the
+    /// worker's script.
     #[wasm_bindgen(constructor)]
-    pub fn new(origin: String, page: Page) -> Self {
+    pub fn new(origin: String, worker: String, page: Page) -> Self {
         let (remote, mailbox) = Remote::new();
         spawn_local(async move {
-            match errand(origin).await {
+            match errand(origin, worker).await {
                 Ok(errand) => Desk::new(page, Host::new(errand, mailbox)).run().await,
                 Err(why) => page.show_progress(&Progress::bare(&failure(why))),
             }
@@ -76,9 +77,8 @@ impl Tab {
     }
 }
 
-async fn errand(origin: String) -> Result<Errand, String> {
+async fn errand(origin: String, worker: String) -> Result<Errand, String> {
     let invite = window().location().hash().map_err(explain)?.trim_start_matches('#').parse()?;
-    let worker = "worker.js".to_owned();
     Ok(Errand { origin, invite, identity: session::identity().await?, worker, staying: true })
 }
 

@@ -103,7 +103,7 @@ export interface Page {
 }
 
 export class Tab {
-  constructor(origin: string, page: Page);
+  constructor(origin: string, worker: string, page: Page);
   join(): void;
   leave(): void;
   pause(paused: boolean): void;

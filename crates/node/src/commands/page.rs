@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::{Shared, http, link};
+use crate::{Shared, http, link, release};
 
 /// The policy goes after this, and so before anything that the page loads.
 const FIRST_TAG: &str = r#"<meta charset="utf-8" />"#;
@@ -30,11 +30,13 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
 
     // The dashboard works only on the node's own origin.
     for (route, packed) in http::ASSETS.iter().filter(|(route, _)| !route.starts_with("/dashboard")) {
-        let mut content = http::unpack(packed)?;
-        if *route == "/index.html" {
-            content = with_policy(str::from_utf8(&content)?, &policy)?.into();
-        }
-        let path = args.out.join(&route[1..]);
+        let (folder, content) = match release::entry(route).transpose()? {
+            Some(page) if *route == "/index.html" => ("", with_policy(&page, &policy)?.into()),
+            Some(entry) => ("", entry.into()),
+            None if release::OUTSIDE.contains(route) => ("", http::unpack(packed)?),
+            None => (release::FOLDER.as_str(), http::unpack(packed)?),
+        };
+        let path = args.out.join(folder).join(&route[1..]);
         let written =
             path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, content));
         written.with_context(|| format!("cannot write {}", path.display()))?;

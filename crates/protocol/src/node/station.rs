@@ -31,6 +31,14 @@ impl Station {
     }
 
     fn take(&mut self, now: Millis, event: Event<Input>) {
+        let members = self.run.as_ref().map_or(&self.early, |node| &node.members);
+        // Any answer shows a volunteer of another release which version this is. With none it would dial for ever.
+        if let Event::Garbled { from, .. } = &event
+            && !members.all.contains_key(from)
+        {
+            let reason = "it could not read this volunteer's greeting".to_owned();
+            self.out.send(*from, Body::Dismiss { reason, back_after: Some(5) });
+        }
         match (event, &mut self.next, &mut self.run) {
             (Event::Host(Input::Open(opening)), ..) => {
                 self.next = Some((opening, now + LAST_CALL, Vec::new()))
@@ -128,5 +136,39 @@ impl Machine for Station {
             .into_iter()
             .chain(self.next.as_ref().map(|(_, at, _)| *at))
             .min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Invite, Message,
+        volunteer::{self, Role, State, Volunteer},
+    };
+
+    /// The first message among these effects, as a peer of another version hears it.
+    fn foreign<Said, Heard>(effects: Vec<Effect<Said>>) -> Event<Heard> {
+        let Some(Effect::Send { message, .. }) = effects.into_iter().next() else {
+            panic!("nothing is sent")
+        };
+        let mut bytes = message.encode().concat();
+        bytes[2] += 1;
+        let reason = Message::decode(bytes.into(), 1 << 10).unwrap_err().to_string();
+        Event::Garbled { from: message.sender, reason }
+    }
+
+    #[test]
+    fn a_volunteer_of_another_version_stops_and_says_why() {
+        let (node, mut secrets) = (Identity::from_seed([1; 32]), Secrets::from_system().unwrap());
+        let invite = Invite::generate(node.key(), &mut secrets);
+        let mut volunteer = Volunteer::new(Identity::from_seed([2; 32]), &invite, Role::Native);
+        let hello = foreign(volunteer.handle(0, Event::Connected(node.key())));
+        let answer = foreign(Station::new(node, secrets).handle(0, hello));
+        let Effect::Host(volunteer::Output::Status(status)) = volunteer.handle(0, answer).remove(0) else {
+            panic!("nothing is shown")
+        };
+        assert_eq!(status.state, State::Error);
+        assert!(status.problem.unwrap().contains("another release of tabswarm"));
     }
 }
