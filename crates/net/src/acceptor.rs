@@ -6,7 +6,6 @@ use futures::{AsyncRead, AsyncWrite, StreamExt, future, stream};
 use libp2p::{
     Multiaddr,
     core::transport::{ListenerId, TransportEvent},
-    multiaddr::Protocol,
 };
 use tokio::sync::mpsc;
 
@@ -44,14 +43,15 @@ pub struct Incoming(mpsc::Receiver<(Socket, SocketAddr)>);
 impl Incoming {
     pub(crate) fn into_transport(mut self, door: Door) -> Sockets {
         let listener_id = ListenerId::next();
-        let arrivals = stream::poll_fn(move |cx| self.0.poll_recv(cx)).map(move |(socket, remote)| {
-            let address = Multiaddr::from(remote.ip()).with(Protocol::Tcp(remote.port()));
-            TransportEvent::Incoming {
-                listener_id,
-                upgrade: future::ok(door.ration(socket, address.clone())),
-                local_addr: Multiaddr::empty(),
-                send_back_addr: address,
-            }
+        let arrivals = stream::poll_fn(move |cx| self.0.poll_recv(cx)).filter_map(move |(socket, remote)| {
+            future::ready(door.arrive(socket, remote.ip()).map(|(socket, address)| {
+                TransportEvent::Incoming {
+                    listener_id,
+                    upgrade: future::ok(socket),
+                    local_addr: Multiaddr::empty(),
+                    send_back_addr: address,
+                }
+            }))
         });
         Sockets { connect: Box::new(|_| None), arrivals: arrivals.boxed() }
     }

@@ -1,21 +1,20 @@
 //! What every swarm speaks: messages, gossip and ping, and its side of the relay.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use libp2p::{
-    Swarm,
-    connection_limits::{self, ConnectionLimits},
-    gossipsub::{self, IdentTopic, IdentityTransform, MessageAuthenticity, WhitelistSubscriptionFilter},
+    PeerId, Swarm,
+    gossipsub::{self, IdentTopic, MessageAuthenticity, WhitelistSubscriptionFilter},
     identity::Keypair,
     ping,
     swarm::NetworkBehaviour,
 };
 use protocol::{
-    Message, PeerKey,
+    Message,
     wire::{GOSSIP_LIMIT, WireError},
 };
 
-use crate::{Error, keys, platform, streams::Streams, transport::Secured};
+use crate::{Error, inbound::Inbound, platform, streams::Streams, transport::Secured};
 
 /// libp2p forgives one lost ping, so a dead connection ends within about a minute. Answering a ping
 /// takes no timer, so a hidden tab is as quick as any.
@@ -29,28 +28,43 @@ const GOSSIP_QUEUE: usize = 256;
 #[derive(NetworkBehaviour)]
 pub struct Behaviour<Relay: NetworkBehaviour> {
     // First, so that the others never hear of a connection that it refuses.
-    limits: connection_limits::Behaviour,
-    pub gossip: gossipsub::Behaviour<IdentityTransform, WhitelistSubscriptionFilter>,
+    pub limits: Inbound,
+    pub gossip: gossipsub::Behaviour<OnlyBy, WhitelistSubscriptionFilter>,
     streams: Streams,
     ping: ping::Behaviour,
     relay: Relay,
+}
+
+/// Refuses anybody else's gossip before gossipsub stores it, which it would do without limit.
+pub struct OnlyBy(pub PeerId);
+
+impl gossipsub::DataTransform for OnlyBy {
+    fn inbound_transform(&self, raw: gossipsub::RawMessage) -> io::Result<gossipsub::Message> {
+        let gossipsub::RawMessage { source, data, sequence_number, topic, .. } = raw;
+        let message = gossipsub::Message { source, data, sequence_number, topic };
+        (source == Some(self.0)).then_some(message).ok_or(io::ErrorKind::PermissionDenied.into())
+    }
+
+    fn outbound_transform(&self, _: &gossipsub::TopicHash, data: Vec<u8>) -> io::Result<Vec<u8>> {
+        Ok(data)
+    }
 }
 
 pub fn topic() -> IdentTopic {
     IdentTopic::new("tabswarm/1")
 }
 
-/// None unless the node wrote it and it is within the limit. gossipsub has checked the signature.
-pub fn read_gossip(gossip: gossipsub::Message, node: PeerKey) -> Option<Result<Message, WireError>> {
-    let allowed = gossip.source.and_then(keys::peer_key) == Some(node) && gossip.data.len() <= GOSSIP_LIMIT;
-    allowed.then(|| Message::decode(gossip.data.into(), GOSSIP_LIMIT))
+/// None unless it is within the limit. gossipsub has checked its author and the signature.
+pub fn read_gossip(gossip: gossipsub::Message) -> Option<Result<Message, WireError>> {
+    (gossip.data.len() <= GOSSIP_LIMIT).then(|| Message::decode(gossip.data.into(), GOSSIP_LIMIT))
 }
 
 pub fn swarm<Relay: NetworkBehaviour>(
     keypair: Keypair,
     transport: Secured,
-    limits: ConnectionLimits,
+    limits: Inbound,
     relay: Relay,
+    node: PeerId,
 ) -> Result<Swarm<Behaviour<Relay>>, Error> {
     let id = keypair.public().to_peer_id();
     let config = gossipsub::ConfigBuilder::default()
@@ -65,9 +79,14 @@ pub fn swarm<Relay: NetworkBehaviour>(
     let only_topic = WhitelistSubscriptionFilter([topic().hash()].into());
     let signed = MessageAuthenticity::Signed(keypair);
     let behaviour = Behaviour {
-        limits: connection_limits::Behaviour::new(limits),
-        gossip: gossipsub::Behaviour::new_with_subscription_filter(signed, config, only_topic)
-            .map_err(Error::start)?,
+        limits,
+        gossip: gossipsub::Behaviour::new_with_subscription_filter_and_transform(
+            signed,
+            config,
+            only_topic,
+            OnlyBy(node),
+        )
+        .map_err(Error::start)?,
         streams: Streams::default(),
         ping: ping::Behaviour::new(ping::Config::new().with_interval(PING_INTERVAL).with_timeout(PING_TIME)),
         relay,

@@ -17,12 +17,12 @@ use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;
 use web_sys::{BinaryType, MessageEvent, WebSocket};
 
-pub use crate::{ice::Ice, senses::Senses};
 use crate::{
     Error, byte_stream,
     origin::Origin,
-    transport::{Connecting, Secured, Socket, secure},
+    transport::{self, Connecting, Secured, Socket, secure},
 };
+pub use crate::{ice::Ice, senses::Senses};
 
 /// A browser cannot slow a WebSocket down. Credit keeps an honest node far below this many unread bytes.
 const UNREAD_LIMIT: usize = 32 << 20;
@@ -43,7 +43,7 @@ pub fn with_direct_links(
     ice: &Ice,
 ) -> Result<(Secured, Option<relay::client::Behaviour>), Error> {
     let (relayed, relay) = relay::client::new(keypair.public().to_peer_id());
-    let direct = webrtc::Transport::new(secure(relayed, keypair)?)
+    let direct = webrtc::Transport::new(secure(relayed, keypair, transport::UNREAD_LIMIT)?)
         .with_configuration(ice.configuration.clone())
         .map(|(peer, link), _| (peer, StreamMuxerBox::new(link)))
         .boxed();

@@ -227,14 +227,12 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
         if let Some(replaced) = self.links.of(peer) {
             self.close(replaced);
         }
-        if let Some(displaced) = self.links.add(id, peer, self.now()) {
-            self.close(displaced);
-        }
+        self.links.add(id, peer, self.now());
     }
 
     fn on_gossip(&mut self, gossip: gossipsub::Message) -> MessageAcceptance {
         let from = self.node;
-        let (event, verdict) = match read_gossip(gossip, from) {
+        let (event, verdict) = match read_gossip(gossip) {
             None => return MessageAcceptance::Reject,
             Some(Ok(message)) => (Event::Message { from, message }, MessageAcceptance::Accept),
             Some(Err(error)) => {

@@ -27,6 +27,8 @@ use crate::transport::Duplex;
 const GRANT: usize = 256 << 10;
 /// How far a sender may run ahead. The WebRTC transport buffers twice this.
 const WINDOW: usize = 8 * GRANT;
+/// What a queued piece counts for besides its bytes, so that tiny ones cannot hold many times the limit.
+const PIECE_COST: usize = 256;
 
 /// What a link's streams report.
 #[expect(clippy::large_enum_variant, reason = "nearly everything is a message")]
@@ -148,7 +150,7 @@ impl Outbox {
 
     pub fn push(&self, message: &Message) {
         for piece in message.encode() {
-            self.waiting.fetch_add(piece.len(), Relaxed);
+            self.waiting.fetch_add(piece.len() + PIECE_COST, Relaxed);
             // If the stream has broken, the link is about to end.
             let _ = self.pieces.unbounded_send(piece);
         }
@@ -171,6 +173,7 @@ async fn send(
             }
         };
         let Some(mut piece) = next else { break };
+        waiting.fetch_sub(PIECE_COST, Relaxed);
         while !piece.is_empty() {
             if credit == 0 {
                 stream.flush().await?;

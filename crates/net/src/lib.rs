@@ -6,6 +6,7 @@
 
 #[cfg(not(target_arch = "wasm32"))]
 mod acceptor;
+mod backlog;
 mod behaviour;
 #[cfg(not(target_arch = "wasm32"))]
 mod door;
@@ -14,12 +15,15 @@ mod flow;
 mod frames;
 #[cfg(target_arch = "wasm32")]
 mod ice;
+mod inbound;
 mod keys;
 mod links;
 mod mesh;
+mod muxer;
 #[cfg(not(target_arch = "wasm32"))]
 mod node;
 mod origin;
+mod pace;
 #[cfg_attr(target_arch = "wasm32", path = "browser.rs")]
 #[cfg_attr(not(target_arch = "wasm32"), path = "native.rs")]
 mod platform;

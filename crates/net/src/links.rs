@@ -1,7 +1,7 @@
 //! The table of connections: which one is a peer's, what it may send, and when it must end.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -21,6 +21,7 @@ use protocol::{
 
 use crate::{
     flow::{self, Activity, Outbox},
+    pace,
     streams::Pair,
 };
 
@@ -28,8 +29,6 @@ use crate::{
 pub const OPENING_TIME: Millis = 20_000;
 /// How long an ending link has to deliver what is queued.
 const CLOSING_TIME: Millis = 5_000;
-/// The most connections that are not admitted. One more displaces the oldest.
-pub const STRANGERS: usize = 256;
 /// A peer's queue may hold this many of the largest messages, because the node passes on a cohort's shares.
 const QUEUE_MESSAGES: usize = 40;
 /// It may always hold this many bytes.
@@ -58,12 +57,15 @@ pub struct Links {
     current: HashMap<PeerKey, ConnectionId>,
     /// Takes one item from each link in turn.
     activity: SelectAll<BoxStream<'static, (ConnectionId, Activity)>>,
+    /// The deadline of every link that has one.
+    deadlines: BTreeSet<(Millis, ConnectionId)>,
     limit: usize,
 }
 
 impl Links {
     pub fn new() -> Self {
-        Self { all: HashMap::new(), current: HashMap::new(), activity: SelectAll::new(), limit: FIRST_LIMIT }
+        let (all, current, activity, deadlines) = Default::default();
+        Self { all, current, activity, deadlines, limit: FIRST_LIMIT }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,21 +85,29 @@ impl Links {
         self.all.get(&id).filter(|link| link.outbox.is_some()).map(|link| link.peer)
     }
 
-    /// Adds a stranger's link, and names the stranger that must make room for it.
-    pub fn add(&mut self, id: ConnectionId, peer: PeerKey, now: Millis) -> Option<ConnectionId> {
-        let strangers = || self.all.iter().filter(|(_, link)| !link.admitted).map(|(id, _)| *id);
-        let displaced = if strangers().count() >= STRANGERS { strangers().min() } else { None };
-        let (limit, deadline) = (Arc::new(STRANGER_LIMIT.into()), Some(now + OPENING_TIME));
-        self.all.insert(id, Link { peer, admitted: false, limit, deadline, outbox: None, streams: None });
+    /// Adds a stranger's link.
+    pub fn add(&mut self, id: ConnectionId, peer: PeerKey, now: Millis) {
+        let limit = Arc::new(STRANGER_LIMIT.into());
+        self.all
+            .insert(id, Link { peer, admitted: false, limit, deadline: None, outbox: None, streams: None });
         self.current.insert(peer, id);
-        displaced
+        self.set_deadline(id, Some(now + OPENING_TIME));
+    }
+
+    fn set_deadline(&mut self, id: ConnectionId, deadline: Option<Millis>) {
+        let Some(link) = self.all.get_mut(&id) else { return };
+        if let Some(before) = std::mem::replace(&mut link.deadline, deadline) {
+            self.deadlines.remove(&(before, id));
+        }
+        self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
     }
 
     /// Starts to carry messages, unless the link has ended meanwhile.
     pub fn open(&mut self, id: ConnectionId, pair: Pair) -> Option<PeerKey> {
         let link = self.all.get_mut(&id)?;
         let (outbox, sending) = Outbox::new(pair.outbound);
-        let both = stream::select(stream::once(sending), flow::receive(pair.inbound, link.limit.clone()));
+        let received = pace::paced(flow::receive(pair.inbound, link.limit.clone()));
+        let both = stream::select(stream::once(sending), received);
         let (both, streams) = stream::abortable(both);
         self.activity.push(both.map(move |activity| (id, activity)).boxed());
         (link.outbox, link.streams) = (Some(outbox), Some(streams));
@@ -106,11 +116,11 @@ impl Links {
 
     /// Whether there was such a peer to admit.
     pub fn admit(&mut self, peer: PeerKey) -> bool {
-        let link = self.current.get(&peer).and_then(|id| self.all.get_mut(id));
-        let Some(link) = link.filter(|link| link.outbox.is_some()) else { return false };
+        let Some(id) = self.of(peer) else { return false };
+        let Some(link) = self.all.get_mut(&id).filter(|link| link.outbox.is_some()) else { return false };
         if !std::mem::replace(&mut link.admitted, true) {
-            link.deadline = None;
             link.limit.store(self.limit, Relaxed);
+            self.set_deadline(id, None);
         }
         true
     }
@@ -138,9 +148,8 @@ impl Links {
 
     /// Gives a link a little time to end by itself.
     pub fn expect_end(&mut self, id: ConnectionId, now: Millis) {
-        if let Some(link) = self.all.get_mut(&id) {
-            link.deadline = Some(link.deadline.unwrap_or(Millis::MAX).min(now + CLOSING_TIME));
-        }
+        let before = self.all.get(&id).and_then(|link| link.deadline);
+        self.set_deadline(id, Some(before.unwrap_or(Millis::MAX).min(now + CLOSING_TIME)));
     }
 
     /// Takes a link from its peer, and lets it deliver what is queued. False if it never opened.
@@ -156,13 +165,13 @@ impl Links {
 
     /// Forgets a link. Returns its peer, unless it was retired before.
     pub fn remove(&mut self, id: ConnectionId) -> Option<PeerKey> {
+        self.set_deadline(id, None);
         let peer = self.all.remove(&id)?.peer;
         (self.of(peer) == Some(id)).then(|| self.current.remove(&peer)).map(|_| peer)
     }
 
     pub fn overdue(&self, now: Millis) -> Vec<ConnectionId> {
-        let late = |link: &Link| link.deadline.is_some_and(|deadline| deadline <= now);
-        self.all.iter().filter(|(_, link)| late(link)).map(|(id, _)| *id).collect()
+        self.deadlines.iter().take_while(|(deadline, _)| *deadline <= now).map(|(_, id)| *id).collect()
     }
 
     /// With no links, nothing wakes the caller: it polls again after it has opened one.

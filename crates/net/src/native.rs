@@ -49,8 +49,8 @@ async fn upgrade(
     origin: &Origin,
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) -> io::Result<Socket> {
-    let config =
-        WebSocketConfig::default().max_frame_size(Some(FRAME_LIMIT)).max_message_size(Some(FRAME_LIMIT));
+    let config = WebSocketConfig::default().max_frame_size(Some(FRAME_LIMIT));
+    let config = config.max_message_size(Some(FRAME_LIMIT)).read_buffer_size(16 << 10);
     let opening = tokio_tungstenite::client_async_with_config(origin.socket_url(), stream, Some(config));
     let (socket, _) = opening.await.map_err(io::Error::other)?;
     let frames = socket

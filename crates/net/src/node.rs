@@ -5,7 +5,6 @@ use std::{num::NonZeroU32, time::Duration};
 use futures::Stream;
 use libp2p::{
     Multiaddr, PeerId, Swarm,
-    connection_limits::ConnectionLimits,
     gossipsub::{PeerScoreParams, PeerScoreThresholds},
     multiaddr::Protocol,
     relay,
@@ -16,14 +15,14 @@ use protocol::{Identity, Machine, Millis};
 use crate::{
     Error, Incoming,
     behaviour::{self, Behaviour},
-    door::Door,
+    door::{self, Door},
     driver::{Driver, News, Role},
+    inbound::Inbound,
     keys, transport,
 };
 
-/// The most sockets that are still proving their key.
-const HANDSHAKES: u32 = 512;
-const CONNECTIONS: usize = 16_384;
+/// Room for every member, and for strangers beside them.
+const CONNECTIONS: usize = 17_000;
 /// A circuit carries one exchange of offer, answer and candidates, which is a few kilobytes.
 const CIRCUIT_BYTES: u64 = 128 << 10;
 const CIRCUIT_TIME: Duration = Duration::from_secs(45);
@@ -45,13 +44,13 @@ pub async fn run_node<M: Machine>(
     outputs: impl FnMut(M::Output),
 ) -> Result<(), Error> {
     let keypair = keys::keypair(identity);
+    let id = keypair.public().to_peer_id();
     let door = Door::default();
-    let transport = transport::secure(incoming.into_transport(door.clone()), &keypair)?;
-    let relay = relay::Behaviour::new(keypair.public().to_peer_id(), relay_config(&door));
-    let limits = ConnectionLimits::default()
-        .with_max_pending_incoming(Some(HANDSHAKES))
-        .with_max_established(Some(CONNECTIONS as u32));
-    let mut swarm = behaviour::swarm(keypair, transport, limits, relay)?;
+    let transport =
+        transport::secure(incoming.into_transport(door.clone()), &keypair, transport::UNREAD_LIMIT)?;
+    let relay = relay::Behaviour::new(id, relay_config(&door));
+    let limits = Inbound::at_most(door::STRANGERS * 2, CONNECTIONS);
+    let mut swarm = behaviour::swarm(keypair, transport, limits, relay, id)?;
     // A reservation must name an address. Tabs use the origin of their page instead.
     swarm.add_external_address(Protocol::Dns("node.invalid".into()).into());
 
@@ -106,7 +105,7 @@ impl Role for Node {
     ) -> Result<Option<PeerId>, Error> {
         match news {
             SwarmEvent::ConnectionEstablished { peer_id, endpoint, .. } => {
-                self.door.enter(*peer_id, endpoint.get_remote_address().clone());
+                self.door.enter(*peer_id, endpoint.get_remote_address());
                 swarm.behaviour_mut().gossip.set_application_score(peer_id, STRANGER_SCORE);
             }
             SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => self.door.leave(*peer_id),

@@ -20,13 +20,15 @@ use libp2p::{
         upgrade::Version,
     },
     identity::Keypair,
-    noise, yamux,
+    noise,
 };
 
-use crate::Error;
+use crate::{Error, muxer::Yamux};
 
 /// How long a peer has to connect and prove its key.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(15);
+/// The most that may wait in the streams of one connection. Credit keeps an honest peer's messages to a quarter.
+pub const UNREAD_LIMIT: usize = 8 << 20;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -45,6 +47,13 @@ pub struct Sockets {
 }
 
 type Connect = dyn Fn(&Multiaddr) -> Option<Connecting> + Send;
+
+impl Sockets {
+    /// Sockets that are only dialled.
+    pub fn dialling(connect: impl Fn(&Multiaddr) -> Option<Connecting> + Send + 'static) -> Self {
+        Self { connect: Box::new(connect), arrivals: futures::stream::pending().boxed() }
+    }
+}
 
 impl Transport for Sockets {
     type Output = Socket;
@@ -72,7 +81,8 @@ impl Transport for Sockets {
     }
 }
 
-pub fn secure<T>(transport: T, keypair: &Keypair) -> Result<Secured, Error>
+/// A connection ends once its streams hold more than `unread` bytes.
+pub fn secure<T>(transport: T, keypair: &Keypair, unread: usize) -> Result<Secured, Error>
 where
     T: Transport<Output: Duplex, Error: Send + Sync, Dial: Send, ListenerUpgrade: Send>,
     T: Send + Unpin + 'static,
@@ -80,7 +90,7 @@ where
     Ok(transport
         .upgrade(Version::V1Lazy)
         .authenticate(noise::Config::new(keypair).map_err(Error::start)?)
-        .multiplex(yamux::Config::default())
+        .multiplex(Yamux { unread })
         .timeout(HANDSHAKE_TIME)
         .boxed())
 }

@@ -1,9 +1,8 @@
 //! A volunteer's part: it stays connected to the node and, in a tab, to its neighbours.
 
-use futures::{Stream, StreamExt, stream};
+use futures::Stream;
 use libp2p::{
     Multiaddr, PeerId, Swarm, TransportError,
-    connection_limits::ConnectionLimits,
     core::transport::ListenerId,
     identity::Keypair,
     multiaddr::Protocol,
@@ -16,18 +15,19 @@ use crate::{
     Error,
     behaviour::{self, Behaviour, BehaviourEvent},
     driver::{Driver, News, Role},
+    inbound::Inbound,
     keys,
     mesh::{Chore, Mesh},
     origin::Origin,
     platform::{self, Ice, Senses},
     redial::{RETRY, Redial},
-    transport::{self, Secured, Sockets},
+    transport::{self, Secured, Sockets, UNREAD_LIMIT},
     waking::{Call, Waking},
 };
 
 /// The most links that other tabs may have opened to this one, and the most that they may be opening.
-const INBOUND_LINKS: u32 = 96;
-const INBOUND_ATTEMPTS: u32 = 48;
+const INBOUND_LINKS: usize = 96;
+const INBOUND_ATTEMPTS: usize = 48;
 
 /// Runs a volunteer's machine until it stops or `inputs` ends.
 ///
@@ -63,11 +63,9 @@ pub async fn run_linked<M: Machine>(
     let address = place.multiaddr().with(Protocol::P2p(node_id));
 
     let (only, ice) = (address.clone(), Ice::new(&place));
-    let to_node = Sockets {
-        connect: Box::new(move |address| (*address == only).then(|| platform::connect(place.clone()))),
-        arrivals: stream::pending().boxed(),
-    };
-    let (transport, relay) = linker(transport::secure(to_node, &keypair)?, &keypair, &ice)?;
+    let to_node =
+        Sockets::dialling(move |address| (*address == only).then(|| platform::connect(place.clone())));
+    let (transport, relay) = linker(transport::secure(to_node, &keypair, UNREAD_LIMIT)?, &keypair, &ice)?;
     let volunteer = Volunteer {
         origin: origin.to_owned(),
         node,
@@ -81,14 +79,11 @@ pub async fn run_linked<M: Machine>(
         mesh: relay.is_some().then(|| Mesh::new(me)),
         ice,
         reservation: None,
-        granted: false,
         reserve_at: 0,
         refusals: 0,
     };
-    let limits = ConnectionLimits::default()
-        .with_max_pending_incoming(Some(INBOUND_ATTEMPTS))
-        .with_max_established_incoming(Some(INBOUND_LINKS));
-    let mut swarm = behaviour::swarm(keypair, transport, limits, Toggle::from(relay))?;
+    let limits = Inbound::at_most(INBOUND_ATTEMPTS, INBOUND_LINKS);
+    let mut swarm = behaviour::swarm(keypair, transport, limits, Toggle::from(relay), node_id)?;
     swarm.behaviour_mut().gossip.subscribe(&behaviour::topic()).map_err(Error::start)?;
     Driver::new(swarm, volunteer, node, machine, outputs).run(inputs).await
 }
@@ -108,11 +103,9 @@ struct Volunteer {
     /// Only a tab has one.
     mesh: Option<Mesh>,
     ice: Ice,
-    /// The place at the relay through which other tabs reach this one. Whoever does is told this tab's
-    /// addresses, so it is held only while the machine names neighbours.
+    /// The place at the relay through which other tabs reach this one. It is never given up, as the relay's
+    /// client would panic at an answer that is on its way.
     reservation: Option<ListenerId>,
-    /// Whether the relay has answered. Its client panics at an answer to a reservation that was given up.
-    granted: bool,
     reserve_at: Millis,
     refusals: u32,
 }
@@ -177,9 +170,6 @@ impl Volunteer {
             SwarmEvent::IncomingConnectionError { error: ListenError::Transport(error), .. } => {
                 return failed_link(error);
             }
-            SwarmEvent::Behaviour(BehaviourEvent::Relay(relay::client::Event::ReservationReqAccepted {
-                ..
-            })) => self.granted = true,
             SwarmEvent::NewListenAddr { .. } => self.refusals = 0,
             SwarmEvent::ListenerClosed { listener_id, .. } if self.reservation == Some(*listener_id) => {
                 self.reservation = None;
@@ -192,16 +182,14 @@ impl Volunteer {
 
     fn tend_mesh(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
         let mesh = self.mesh.as_mut()?;
-        if let Some(listener) = self.reservation.take_if(|_| self.granted && !mesh.has_neighbours()) {
-            swarm.remove_listener(listener);
-            self.reserve_at = now;
-        }
+        // Whoever signals is told this tab's addresses, so that is refused unless the machine names neighbours.
+        swarm.behaviour_mut().limits.allow_opening(if mesh.has_neighbours() { INBOUND_ATTEMPTS } else { 0 });
         if !self.admitted {
             return None;
         }
         let through_relay = || self.address.clone().with(Protocol::P2pCircuit).with(Protocol::WebRTC);
         if mesh.has_neighbours() && self.reservation.is_none() && self.reserve_at <= now {
-            (self.reservation, self.granted) = (swarm.listen_on(through_relay()).ok(), false);
+            self.reservation = swarm.listen_on(through_relay()).ok();
             self.reserve_at = now + RETRY.longest;
         }
         while let Some(chore) = mesh.next_chore(now) {

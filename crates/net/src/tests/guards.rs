@@ -1,20 +1,19 @@
 //! What a peer that breaks the rules cannot do.
 
-use futures::{AsyncReadExt, AsyncWriteExt, io::Cursor, stream};
+use futures::AsyncWriteExt;
 use libp2p::{Multiaddr, Swarm, Transport, gossipsub, multiaddr::Protocol, relay, swarm::SwarmEvent};
 use protocol::wire::{FIRST_LIMIT, GOSSIP_LIMIT, STRANGER_LIMIT};
 
 use super::*;
 use crate::{
     behaviour::{self, Behaviour, BehaviourEvent},
-    door::{Door, RATION},
     driver::News,
     keys,
-    links::{Links, OPENING_TIME, STRANGERS},
+    links::{Links, OPENING_TIME},
     origin::Origin,
     platform,
     streams::Pair,
-    transport::{Sockets, secure},
+    transport::{Sockets, UNREAD_LIMIT, secure},
     volunteer::{Linker, run_linked},
 };
 
@@ -32,12 +31,16 @@ impl Bare {
         let (keypair, origin) = (keys::keypair(&identity(seed)), Origin::parse(&site.origin()).unwrap());
         let node = origin.multiaddr().with(Protocol::P2p(keys::peer_id(site.node.key).unwrap()));
         let (relayed, client) = relay::client::new(keypair.public().to_peer_id());
-        let sockets = Sockets {
-            connect: Box::new(move |_| Some(platform::connect(origin.clone()))),
-            arrivals: stream::pending().boxed(),
-        };
-        let transport = secure(relayed.or_transport(sockets), &keypair).unwrap();
-        let mut swarm = behaviour::swarm(keypair, transport, Default::default(), client).unwrap();
+        let sockets = Sockets::dialling(move |_| Some(platform::connect(origin.clone())));
+        let transport = secure(relayed.or_transport(sockets), &keypair, UNREAD_LIMIT).unwrap();
+        let mut swarm = behaviour::swarm(
+            keypair,
+            transport,
+            crate::inbound::Inbound::at_most(9, 9),
+            client,
+            keys::peer_id(site.node.key).unwrap(),
+        )
+        .unwrap();
         swarm.behaviour_mut().gossip.subscribe(&behaviour::topic()).unwrap();
         swarm.dial(node.clone()).unwrap();
         let mut bare = Self { key: identity(seed).key(), swarm, circuit: node.with(Protocol::P2pCircuit) };
@@ -177,7 +180,8 @@ async fn a_tab_takes_signalling_only_while_it_has_neighbours() {
     // As in a browser, but the circuit that would carry the signalling stands for the link.
     let linker: Linker = |to_node, keypair, _| {
         let (relayed, client) = relay::client::new(keypair.public().to_peer_id());
-        let both = secure(relayed, keypair)?.or_transport(to_node).map(|link, _| link.into_inner());
+        let both =
+            secure(relayed, keypair, UNREAD_LIMIT)?.or_transport(to_node).map(|link, _| link.into_inner());
         Ok((both.boxed(), Some(client)))
     };
     let mut site = Site::new().await;
@@ -211,11 +215,13 @@ async fn a_tab_takes_signalling_only_while_it_has_neighbours() {
 
 #[test]
 fn only_the_node_may_gossip() {
-    let node = identity(0).key();
+    let only_node = behaviour::OnlyBy(keys::peer_id(identity(0).key()).unwrap());
     let gossip = |author: Option<u8>, data: Vec<u8>| {
         let source = author.and_then(|seed| keys::peer_id(identity(seed).key()));
         let topic = behaviour::topic().hash();
-        behaviour::read_gossip(gossipsub::Message { source, data, sequence_number: Some(1), topic }, node)
+        let (sequence_number, signature, key, validated) = Default::default();
+        let raw = gossipsub::RawMessage { source, data, sequence_number, topic, signature, key, validated };
+        behaviour::read_gossip(gossipsub::DataTransform::inbound_transform(&only_node, raw).ok()?)
     };
     let bytes = |size| message(1, size).encode().concat();
     assert_eq!(gossip(Some(0), bytes(9)), Some(Ok(message(1, 9))));
@@ -225,28 +231,12 @@ fn only_the_node_may_gossip() {
     assert_eq!(gossip(None, bytes(9)), None);
 }
 
-#[tokio::test]
-async fn a_socket_carries_only_a_ration_until_its_own_peer_is_admitted() {
-    let door = Door::default();
-    let address = |port| Multiaddr::from(Protocol::Tcp(port));
-    let [member, stranger] = [1, 2].map(|seed| keys::peer_id(identity(seed).key()).unwrap());
-    door.enter(member, address(1));
-    door.enter(stranger, address(2));
-    door.admit(member);
-    for (port, allowed) in [(1, true), (2, false), (3, false)] {
-        let mut socket = door.ration(Box::new(Cursor::new(vec![0; RATION + 1])), address(port));
-        socket.read_exact(&mut vec![0; RATION]).await.unwrap();
-        assert_eq!(socket.read_exact(&mut [0]).await.is_ok(), allowed);
-    }
-}
-
 #[test]
-fn strangers_are_few_and_short_lived() {
+fn a_stranger_is_short_lived() {
     let id = libp2p::swarm::ConnectionId::new_unchecked;
     let mut links = Links::new();
-    let mut add = |index: usize| links.add(id(index), PeerKey([index as u8; 32]), index as Millis);
-    assert!((0..STRANGERS).all(|index| add(index).is_none()));
-    assert_eq!(add(STRANGERS), Some(id(0)));
+    (0..3).for_each(|index| links.add(id(index), PeerKey([index as u8; 32]), index as Millis));
+    links.remove(id(1));
     assert_eq!(links.overdue(OPENING_TIME - 1), []);
-    assert_eq!(links.overdue(OPENING_TIME), [id(0)]);
+    assert_eq!(links.overdue(OPENING_TIME + 1), [id(0)]);
 }

@@ -1,5 +1,6 @@
 //! Real swarms on loopback sockets, run by machines that do what a test tells them.
 
+mod crowds;
 mod guards;
 mod messages;
 
@@ -13,7 +14,7 @@ use protocol::{
 use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_tungstenite::tungstenite::{self, protocol::WebSocketConfig};
 
-use crate::{Error, FRAME_LIMIT, acceptor, byte_stream, run_node, run_volunteer};
+use crate::{Acceptor, Error, FRAME_LIMIT, acceptor, byte_stream, run_node, run_volunteer};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -122,7 +123,21 @@ async fn soon<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, work).await.expect("nothing happened")
 }
 
-/// A web server that upgrades every request, with a node behind it.
+/// A web server that upgrades every request.
+async fn serve(listener: TcpListener, acceptor: Acceptor) {
+    while let Ok((tcp, remote)) = listener.accept().await {
+        tcp.set_nodelay(true).unwrap();
+        let config = WebSocketConfig::default().max_frame_size(Some(FRAME_LIMIT)).read_buffer_size(16 << 10);
+        let Ok(socket) = tokio_tungstenite::accept_async_with_config(tcp, Some(config)).await else {
+            continue;
+        };
+        let frames = socket.map_ok(tungstenite::Message::into_data);
+        let frames = frames.with(|bytes| future::ok(tungstenite::Message::Binary(bytes)));
+        acceptor.accept(byte_stream::<_, tungstenite::Error>(frames), remote);
+    }
+}
+
+/// A node behind a web server.
 struct Site {
     address: SocketAddr,
     node: Party,
@@ -138,18 +153,7 @@ impl Site {
         let listener = TcpListener::bind(address).await.unwrap();
         let address = listener.local_addr().unwrap();
         let (acceptor, incoming) = acceptor();
-        let server = tokio::spawn(async move {
-            while let Ok((tcp, remote)) = listener.accept().await {
-                tcp.set_nodelay(true).unwrap();
-                let config = WebSocketConfig::default().max_frame_size(Some(FRAME_LIMIT));
-                let Ok(socket) = tokio_tungstenite::accept_async_with_config(tcp, Some(config)).await else {
-                    continue;
-                };
-                let frames = socket.map_ok(tungstenite::Message::into_data);
-                let frames = frames.with(|bytes| future::ok(tungstenite::Message::Binary(bytes)));
-                acceptor.accept(byte_stream::<_, tungstenite::Error>(frames), remote);
-            }
-        });
+        let server = tokio::spawn(serve(listener, acceptor));
         let node = Party::start(identity(0), |identity, inputs, outputs| async move {
             run_node(&identity, incoming, Puppet::default(), inputs, outputs).await
         });
@@ -178,7 +182,11 @@ impl Site {
 }
 
 fn volunteer(seed: u8, origin: String, node: PeerKey) -> Party {
-    Party::start(identity(seed), |identity, inputs, outputs| async move {
+    volunteer_as(identity(seed), origin, node)
+}
+
+fn volunteer_as(identity: Identity, origin: String, node: PeerKey) -> Party {
+    Party::start(identity, |identity, inputs, outputs| async move {
         run_volunteer(&identity, &origin, node, Puppet::default(), inputs, outputs).await
     })
 }
