@@ -11,8 +11,13 @@ use crate::{
     value::{GLOBALS_LIMIT, TAG_LIMIT},
 };
 
-/// How long the other tabs may give nothing before the node is asked instead.
+/// No tab is given up on until this long after the last chunk came.
 const PATIENCE: Millis = 1500;
+/// A tab has about as much to send as there is to fetch. One that has been heard from in this attempt is only
+/// busy or slow, and gets the time for that at this many bytes a millisecond.
+const HEARD_RATE: Millis = 500;
+/// One that has not may be dead, and gets a quarter of that time.
+const SILENT_RATE: Millis = 4 * HEARD_RATE;
 
 /// The chunks of the last value under each tag, by their hashes. What has not changed is not fetched again,
 /// in a later round or a later run.
@@ -38,7 +43,14 @@ pub struct Fetch {
     node: PeerKey,
     attempt: u32,
     chunks: Vec<Chunk>,
-    give_up_at: Option<Millis>,
+    /// The bytes that were lacking at the start.
+    length: Millis,
+    /// When the node had sent this tab's own part. The others cannot be expected to have theirs sooner, and to
+    /// ask a slow node for more would only slow it further.
+    served_at: Option<Millis>,
+    last_chunk_at: Millis,
+    /// The tabs that have asked for a chunk or given one.
+    heard: BTreeSet<PeerKey>,
 }
 
 struct Chunk {
@@ -68,12 +80,33 @@ impl Fetch {
             Chunk { hash, length, source, bytes, askers: BTreeSet::new() }
         };
         let chunks: Vec<_> = pieces.zip(sources).map(chunk).collect();
-        let give_up_at = chunks.iter().any(|chunk| chunk.bytes.is_none()).then_some(now + PATIENCE);
-        let fetch = Self { node, attempt, chunks, give_up_at };
+        let length = chunks.iter().filter(|it| it.bytes.is_none()).map(|it| it.length as Millis).sum();
+        let heard = BTreeSet::new();
+        let mut fetch = Self { node, attempt, chunks, length, served_at: None, last_chunk_at: now, heard };
+        fetch.note_progress(now);
         (0..fetch.chunks.len())
             .filter(|&at| fetch.chunks[at].bytes.is_none())
             .for_each(|at| fetch.ask(at, out));
         fetch
+    }
+
+    /// The source of each chunk that has not come.
+    fn awaited(&self) -> impl Iterator<Item = PeerKey> {
+        self.chunks.iter().filter(|chunk| chunk.bytes.is_none()).map(|chunk| chunk.source)
+    }
+
+    fn note_progress(&mut self, now: Millis) {
+        self.last_chunk_at = now;
+        if self.awaited().all(|source| source != self.node) {
+            self.served_at.get_or_insert(now);
+        }
+    }
+
+    /// When to ask the node for what this source still owes.
+    fn give_up_at(&self, source: PeerKey) -> Option<Millis> {
+        let served_at = self.served_at.filter(|_| source != self.node)?;
+        let rate = if self.heard.contains(&source) { HEARD_RATE } else { SILENT_RATE };
+        Some((served_at + self.length / rate).max(self.last_chunk_at) + PATIENCE)
     }
 
     fn ask(&self, index: usize, out: &mut Out) {
@@ -101,8 +134,15 @@ impl Fetch {
         let Some(chunk) = self.chunks.get_mut(index as usize).filter(|_| attempt == self.attempt) else {
             return;
         };
-        if let (true, Some(bytes)) = (chunk.askers.insert(peer), &chunk.bytes) {
-            send_chunk(peer, attempt, index, bytes, out);
+        self.heard.insert(peer);
+        match (chunk.askers.insert(peer), &chunk.bytes) {
+            (true, Some(bytes)) => send_chunk(peer, attempt, index, bytes, out),
+            // Two tabs with different links can each expect a chunk of the other.
+            (true, None) if chunk.source == peer => {
+                chunk.source = self.node;
+                self.ask(index as usize, out);
+            }
+            _ => {}
         }
     }
 
@@ -124,19 +164,18 @@ impl Fetch {
         }
         chunk.askers.iter().for_each(|&asker| send_chunk(asker, attempt, index, &bytes, out));
         chunk.bytes = Some(bytes);
-        let lacking = self.chunks.iter().any(|chunk| chunk.bytes.is_none());
-        self.give_up_at = self.give_up_at.filter(|_| lacking).map(|_| now + PATIENCE);
+        self.heard.insert(from);
+        self.note_progress(now);
         Ok(())
     }
 
     pub fn wake_at(&self) -> Option<Millis> {
-        self.give_up_at
+        self.awaited().filter_map(|source| self.give_up_at(source)).min()
     }
 
     pub fn wake(&mut self, now: Millis, out: &mut Out) {
-        if self.give_up_at.take_if(|at| *at <= now).is_some() {
-            let node = self.node;
-            self.ask_node(|source| source != node, out);
-        }
+        let is_late = |source: &PeerKey| self.give_up_at(*source).is_some_and(|at| at <= now);
+        let late: BTreeSet<_> = self.awaited().filter(is_late).collect();
+        self.ask_node(|source| late.contains(&source), out);
     }
 }

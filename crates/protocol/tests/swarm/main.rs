@@ -4,6 +4,7 @@ mod builtins;
 mod callers;
 mod collectives;
 mod dropouts;
+mod fetching;
 mod helper;
 mod hostile_node;
 mod hostile_tabs;
