@@ -18,6 +18,8 @@ use crate::{
 
 /// How many earlier cohorts are remembered, for a dealer that missed its outcome.
 const COUNTED_LIMIT: usize = 32;
+/// How many scores are kept. They are written again with every round, and sent to each newcomer for its plot.
+const SCORE_LIMIT: usize = 2000;
 
 /// The dealers in the sum of one plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ pub struct Checkpoint {
     pub memory: Memory,
     /// Whether the last round was undone.
     pub rolled_back: bool,
-    /// The score after each round that has one.
+    /// The scores after the latest rounds that have one, and the best.
     pub scores: Vec<Score>,
     /// The statistics, once they have been tried for. A host puts those of an earlier run with the same schema
     /// here, since volunteers deal them once.
@@ -133,6 +135,14 @@ impl Checkpoint {
         }
     }
 
+    pub(super) fn remember_score(&mut self, score: Option<Score>) {
+        self.scores.extend(score);
+        if self.scores.len() > SCORE_LIMIT {
+            let oldest_is_best = self.scores[1..].iter().all(|it| it.accuracy < self.scores[0].accuracy);
+            self.scores.remove(usize::from(oldest_is_best));
+        }
+    }
+
     /// The report of the run's end, if it is over.
     pub fn report(&self, study: &Study) -> Option<Report> {
         let score = self.scores.last();
@@ -162,4 +172,21 @@ impl Checkpoint {
 
 impl Stored for Checkpoint {
     const VERSION: u8 = 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_keeps_its_latest_scores_and_its_best() {
+        let mut checkpoint = Checkpoint::default();
+        for round in 1..=2100 {
+            let accuracy = if round == 7 { 0.9 } else { 0.5 };
+            checkpoint.remember_score(Some(Score { round, accuracy, loss: 1.0, rmse: None }));
+        }
+        let rounds = checkpoint.scores.iter().map(|score| score.round);
+        assert!(rounds.eq([7].into_iter().chain(102..=2100)));
+        assert_eq!(checkpoint.best_accuracy(), Some(0.9));
+    }
 }

@@ -158,7 +158,7 @@ impl Node {
         let checkpoint = &mut self.checkpoint;
         checkpoint.rounds += 1;
         let report = RoundReport { round: checkpoint.rounds, done: true, ..std::mem::take(&mut self.round) };
-        checkpoint.scores.extend(report.score);
+        checkpoint.remember_score(report.score);
         checkpoint.metrics = report.metrics.clone();
         checkpoint.progress.note(&self.study.keys().stop, &report);
         let last = checkpoint.progress.has_stopped() || checkpoint.rounds >= self.study.keys().train.rounds;

@@ -46,7 +46,7 @@ impl Node {
             // The volunteers' earlier scores were each for the model of the round before.
             if let Some(score) = score.filter(|_| !self.options.tested) {
                 self.checkpoint.scores.retain(|earlier| earlier.round < score.round);
-                self.checkpoint.scores.push(score);
+                self.checkpoint.remember_score(Some(score));
             }
             self.checkpoint.evaluation = Some(Evaluation {
                 volunteers,
