@@ -50,9 +50,5 @@ export const tabProcesses = () => descendants().filter((pid) => threads(pid).som
 /** The seconds that these processes have run for, with their children that have ended. */
 export const processorSeconds = (pids) => sum(pids.flatMap((pid) => stat(pid).slice(11, 15))) / TICKS_A_SECOND;
 
-/** Finer than that: the seconds that each living thread of these processes has run for, by its id. */
-export function threadSeconds(pids) {
-  const seconds = (pid, thread) => parseInt(read(pid, `task/${thread}/schedstat`)) / 1e9;
-  const times = pids.flatMap((pid) => list(pid, "task").map((thread) => [thread, seconds(pid, thread)]));
-  return new Map(times.filter(([, time]) => time >= 0));
-}
+/** The same to the nanosecond, for the living threads of one process. */
+export const exactSeconds = (pid) => sum(list(pid, "task").map((thread) => parseInt(read(pid, `task/${thread}/schedstat`)) || 0)) / 1e9;
