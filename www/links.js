@@ -14,10 +14,15 @@ let shown = "";
 
 /** @param {Progress} progress */
 export function showLinks({ status: { links, traffic, state }, joined }) {
-  const sent = { direct: traffic.direct, "via-tab": traffic.via_tab, relayed: traffic.relayed, connecting: undefined };
+  const { direct, turn, via_tab, via_relay, relayed } = traffic;
+  const sent = { direct, turn, "via-tab": via_tab, "via-relay": via_relay, relayed, connecting: undefined };
   for (const [route, bytes] of Object.entries(sent)) {
-    const { cells } = find(route, HTMLTableRowElement);
-    cells[1].textContent = String(links.filter((link) => routeOf(link) === route).length);
+    const row = find(route, HTMLTableRowElement);
+    const count = links.filter((link) => routeOf(link) === route).length;
+    // Few studies name a third party, so its row stays hidden until it is of use.
+    if (count || bytes) row.hidden = false;
+    const { cells } = row;
+    cells[1].textContent = String(count);
     cells[2].textContent = bytes === undefined ? "" : sized(bytes);
   }
   write("links-words", describe(links, joined, state === "finished"));
@@ -63,14 +68,14 @@ function describe(links, joined, finished) {
 const at = (angle, radius) => [radius * Math.sin(angle), -radius * Math.cos(angle)];
 
 /**
- * A relayed share goes on from the node. One that another tab passes on takes a bend.
+ * A share that the node passes on starts from there. One that anybody else carries takes a bend.
  * @param {Link} link
  * @param {number} angle
  */
 function wire({ route }, angle) {
   const end = at(angle, RADIUS);
   if (route === "relayed") return `M0 ${-RADIUS}Q${at(angle / 2, RADIUS * (0.5 + Math.abs(angle) / 6))} ${end}`;
-  return route === "via-tab" ? `M0 0Q${at(angle + 0.4, RADIUS * 0.6)} ${end}` : `M0 0L${end}`;
+  return !route || route === "direct" ? `M0 0L${end}` : `M0 0Q${at(angle + 0.4, RADIUS * 0.6)} ${end}`;
 }
 
 /**

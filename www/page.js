@@ -113,7 +113,7 @@ export function showComparison(comparison) {
  */
 export function showFailure(problem) {
   const idle = { run: 0, round: 0, counted: 0, links: [], oddities: [], paused: false };
-  const traffic = { direct: 0, via_tab: 0, relayed: 0 };
+  const traffic = { direct: 0, turn: 0, via_tab: 0, via_relay: 0, relayed: 0 };
   showProgress({
     status: { state: "error", words: "Stopped.", problem, traffic, ...idle },
     key: "",

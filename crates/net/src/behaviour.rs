@@ -50,6 +50,11 @@ impl gossipsub::DataTransform for OnlyBy {
     }
 }
 
+/// Whether a peer has gone silent. One of another make need not answer pings at all.
+pub fn is_lost(ping: &ping::Event) -> bool {
+    ping.result.as_ref().is_err_and(|failure| !matches!(failure, ping::Failure::Unsupported))
+}
+
 pub fn topic() -> IdentTopic {
     IdentTopic::new("tabswarm/1")
 }

@@ -44,12 +44,10 @@ pub fn with_direct_links(
 ) -> Result<(Secured, Option<relay::client::Behaviour>), Error> {
     let (relayed, relay) = relay::client::new(keypair.public().to_peer_id());
     let direct = webrtc::Transport::new(secure(relayed, keypair, transport::UNREAD_LIMIT)?)
-        .with_configuration(ice.configuration.clone())
-        .map(|(peer, link), _| (peer, StreamMuxerBox::new(link)))
-        .boxed();
-    let both =
-        direct.or_transport(to_node).map(|link, _| link.into_inner()).map_err(|error| error.into_inner());
-    Ok((both.boxed(), Some(relay)))
+        .with_configuration(ice.configuration.clone());
+    let _ = ice.routes.set(direct.routes());
+    let direct = direct.map(|(peer, link), _| (peer, StreamMuxerBox::new(link))).boxed();
+    Ok((transport::either(direct, to_node), Some(relay)))
 }
 
 /// The tab that the relay reached but WebRTC did not, if that is what this error says.

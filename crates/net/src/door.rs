@@ -146,6 +146,11 @@ impl Door {
         self.hall().peers.remove(&peer);
     }
 
+    /// The bytes that all sockets have brought.
+    pub fn received(&self) -> u64 {
+        self.received.load(Relaxed)
+    }
+
     pub fn has_admitted(&self, peer: PeerId) -> bool {
         self.hall().peers.get(&peer).is_some_and(|(_, admitted)| *admitted)
     }

@@ -13,7 +13,7 @@ use libp2p::{
     gossipsub::{self, MessageAcceptance, PublishError},
     swarm::{ConnectionId, NetworkBehaviour, SwarmEvent},
 };
-use protocol::{Effect, Event, Machine, Millis, PeerKey, turn::Access};
+use protocol::{Effect, Event, Machine, Millis, PeerKey, relays::Order, turn::Access};
 use web_time::Instant;
 
 use crate::{
@@ -64,6 +64,14 @@ pub trait Role {
     fn set_neighbours(&mut self, _now: Millis, _neighbours: &[PeerKey]) {}
 
     fn set_turn(&mut self, _turn: Option<Access>) {}
+
+    /// `limit` is the most content in one message.
+    fn order_relays(&mut self, _now: Millis, _order: Order, _limit: usize) {}
+
+    /// Takes a step of any work that it has beside the swarm, which may give the machine an event.
+    fn poll<I>(&mut self, _cx: &mut Context, _now: Millis) -> Poll<Option<Event<I>>> {
+        Poll::Pending
+    }
 }
 
 pub struct Driver<R: Role, M: Machine, O> {
@@ -146,6 +154,10 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
         if let Some((id, activity)) = self.links.poll(cx) {
             self.on_activity(id, activity);
             self.dispatch();
+            busy = true;
+        }
+        if let Poll::Ready(event) = self.role.poll(cx, self.now()) {
+            event.into_iter().for_each(|event| self.tell(event));
             busy = true;
         }
         Ok(busy)
@@ -289,6 +301,7 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
             }
             Effect::Neighbours(neighbours) => self.role.set_neighbours(self.now(), &neighbours),
             Effect::Turn(turn) => self.role.set_turn(turn),
+            Effect::Relay(order) => self.role.order_relays(self.now(), order, self.links.limit()),
             Effect::Limit(limit) => self.links.set_limit(limit),
             Effect::Admit(peer) => {
                 if let Some(id) = keys::peer_id(peer).filter(|_| self.links.admit(peer)) {
@@ -297,6 +310,7 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
             }
             Effect::Drop { peer, reason } => {
                 tracing::warn!("dropped {}: {reason}", peer.short());
+                self.role.order_relays(self.now(), Order::Renew(peer), self.links.limit());
                 self.bar(peer, self.now() + BAR_TIME);
             }
             Effect::Away(time) => {

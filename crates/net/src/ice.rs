@@ -1,6 +1,9 @@
 //! The servers that help a tab's links through NATs: the node for STUN, and the study's for TURN.
 
+use std::cell::OnceCell;
+
 use js_sys::{Array, Object, Reflect};
+use libp2p::PeerId;
 use protocol::turn::Access;
 use wasm_bindgen::JsValue;
 use web_sys::RtcConfiguration;
@@ -10,14 +13,22 @@ use crate::origin::Origin;
 pub struct Ice {
     /// The transport holds this same object, and reads it for each new link.
     pub configuration: RtcConfiguration,
+    /// From the transport, once there is one.
+    pub routes: OnceCell<webrtc::Routes>,
     stun: Option<String>,
 }
 
 impl Ice {
     pub fn new(node: &Origin) -> Self {
-        let ice = Self { configuration: RtcConfiguration::new(), stun: node.stun_url() };
+        let ice =
+            Self { configuration: RtcConfiguration::new(), routes: OnceCell::new(), stun: node.stun_url() };
         ice.set_turn(None);
         ice
+    }
+
+    /// Whether the link to this peer goes through TURN, if there is one.
+    pub fn uses_turn(&self, peer: &PeerId) -> Option<bool> {
+        Some(self.routes.get()?.get(peer)? == webrtc::Route::Turn)
     }
 
     pub fn set_turn(&self, turn: Option<Access>) {

@@ -2,12 +2,14 @@
 //!
 //! Every volunteer keeps a WebSocket to the node, on the page's own port. Tabs also keep direct WebRTC
 //! links with their neighbours, which they arrange through the node's relay. Either kind of link
-//! carries messages in order, and the node's gossip. `docs/network.md` lists the limits.
+//! carries messages in order, and the node's gossip. Shares may also take circuits through the relays that
+//! a study names. `docs/network.md` lists the limits.
 
 #[cfg(not(target_arch = "wasm32"))]
 mod acceptor;
 mod backlog;
 mod behaviour;
+mod circuits;
 #[cfg(not(target_arch = "wasm32"))]
 mod door;
 mod driver;
@@ -28,6 +30,9 @@ mod pace;
 #[cfg_attr(not(target_arch = "wasm32"), path = "native.rs")]
 mod platform;
 mod redial;
+#[cfg(not(target_arch = "wasm32"))]
+mod relay_server;
+mod relays;
 #[cfg(target_arch = "wasm32")]
 mod senses;
 mod streams;
@@ -44,6 +49,7 @@ pub use {
     acceptor::{Acceptor, Incoming, acceptor},
     node::run_node,
     origin::plain_origin,
+    relay_server::{Load, relay_id, run_relay},
     tls::{client_config, tls_provider},
 };
 pub use {

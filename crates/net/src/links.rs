@@ -125,6 +125,10 @@ impl Links {
         true
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// An open link's limit never falls, because a large message of the run before may still be on its way.
     pub fn set_limit(&mut self, limit: usize) {
         self.limit = limit;

@@ -60,7 +60,7 @@ pub struct Mesh {
 }
 
 /// True for exactly one side of a pair, and for about half of any one tab's pairs.
-fn dials(me: PeerId, other: PeerId) -> bool {
+pub fn dials(me: PeerId, other: PeerId) -> bool {
     let odd = |peer: PeerId| peer.as_ref().digest().last().is_some_and(|byte| byte % 2 == 1);
     (me < other) == (odd(me) == odd(other))
 }
@@ -87,6 +87,10 @@ impl Mesh {
             (tab.expires, tab.ours, tab.unreached) = (None, dials(self.me, peer), 0);
         }
         self.listed = self.tabs.values().any(|tab| tab.expires.is_none());
+    }
+
+    pub fn is_dialling(&self, peer: PeerId) -> bool {
+        self.tabs.get(&peer).is_some_and(|tab| tab.dialling)
     }
 
     pub fn linked(&mut self, peer: PeerId, now: Millis) {

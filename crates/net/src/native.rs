@@ -68,6 +68,10 @@ impl Ice {
         Self
     }
 
+    pub fn uses_turn(&self, _: &PeerId) -> Option<bool> {
+        None
+    }
+
     pub fn set_turn(&self, _: Option<protocol::turn::Access>) {}
 }
 

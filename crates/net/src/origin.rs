@@ -16,6 +16,8 @@ pub struct Origin {
     /// Without the brackets of an IPv6 address.
     pub host: String,
     pub port: u16,
+    /// Of the WebSocket.
+    path: String,
 }
 
 impl Origin {
@@ -37,13 +39,18 @@ impl Origin {
                 None if !host.is_empty() && host.chars().all(in_name) => host.to_owned(),
                 None => return None,
             };
-            Some(Self { secure, host, port })
+            Some(Self { secure, host, port, path: PATH.into() })
         };
         read().ok_or_else(|| Error::Origin(text.to_owned()))
     }
 
+    /// The same, with its socket at another path than a node's.
+    pub fn at(self, path: &str) -> Self {
+        Self { path: format!("/{path}"), ..self }
+    }
+
     pub fn socket_url(&self) -> String {
-        format!("{}://{}{PATH}", if self.secure { "wss" } else { "ws" }, self.authority())
+        format!("{}://{}{}", if self.secure { "wss" } else { "ws" }, self.authority(), self.path)
     }
 
     /// The node answers STUN at the same port, on UDP. On loopback it could tell a tab no useful address.
@@ -68,7 +75,7 @@ impl Origin {
 /// An origin as a browser writes it: in lower case, and without the usual port.
 #[cfg(not(target_arch = "wasm32"))]
 pub fn plain_origin(text: &str) -> Result<String, Error> {
-    let Origin { secure, host, port } = Origin::parse(&text.to_ascii_lowercase())?;
+    let Origin { secure, host, port, .. } = Origin::parse(&text.to_ascii_lowercase())?;
     let (scheme, usual_port) = if secure { ("https", 443) } else { ("http", 80) };
     let host = if host.contains(':') { format!("[{host}]") } else { host };
     Ok(if port == usual_port { format!("{scheme}://{host}") } else { format!("{scheme}://{host}:{port}") })

@@ -29,6 +29,8 @@ use crate::{Error, muxer::Yamux};
 const HANDSHAKE_TIME: Duration = Duration::from_secs(15);
 /// The most that may wait in the streams of one connection. Credit keeps an honest peer's messages to a quarter.
 pub const UNREAD_LIMIT: usize = 8 << 20;
+/// The same, for a socket to a relay. It has a stream of 256 KiB for each circuit.
+pub const RELAYED_UNREAD_LIMIT: usize = 24 << 20;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -79,6 +81,11 @@ impl Transport for Sockets {
             _ => Poll::Pending,
         }
     }
+}
+
+/// The first transport that takes an address gets it.
+pub fn either(first: Secured, second: Secured) -> Secured {
+    first.or_transport(second).map(|link, _| link.into_inner()).map_err(|error| error.into_inner()).boxed()
 }
 
 /// A connection ends once its streams hold more than `unread` bytes.

@@ -1,5 +1,7 @@
 //! A volunteer's part: it stays connected to the node and, in a tab, to its neighbours.
 
+use std::task::{Context, Poll};
+
 use futures::Stream;
 use libp2p::{
     Multiaddr, PeerId, Swarm, TransportError,
@@ -9,11 +11,12 @@ use libp2p::{
     relay,
     swarm::{DialError, ListenError, SwarmEvent, behaviour::toggle::Toggle, dial_opts::DialOpts},
 };
-use protocol::{Identity, Machine, Millis, PeerKey, turn::Access};
+use protocol::{Detour, Event, Identity, Machine, Millis, PeerKey, relays::Order, turn::Access};
 
 use crate::{
     Error,
     behaviour::{self, Behaviour, BehaviourEvent},
+    circuits::Circuits,
     driver::{Driver, News, Role},
     inbound::Inbound,
     keys,
@@ -28,6 +31,10 @@ use crate::{
 /// The most links that other tabs may have opened to this one, and the most that they may be opening.
 const INBOUND_LINKS: usize = 96;
 const INBOUND_ATTEMPTS: usize = 48;
+
+pub fn inbound_limits() -> Inbound {
+    Inbound::at_most(INBOUND_ATTEMPTS, INBOUND_LINKS)
+}
 
 /// Runs a volunteer's machine until it stops or `inputs` ends.
 ///
@@ -81,9 +88,11 @@ pub async fn run_linked<M: Machine>(
         reservation: None,
         reserve_at: 0,
         refusals: 0,
+        turned: None,
+        keypair: keypair.clone(),
+        circuits: None,
     };
-    let limits = Inbound::at_most(INBOUND_ATTEMPTS, INBOUND_LINKS);
-    let mut swarm = behaviour::swarm(keypair, transport, limits, Toggle::from(relay), node_id)?;
+    let mut swarm = behaviour::swarm(keypair, transport, inbound_limits(), Toggle::from(relay), node_id)?;
     swarm.behaviour_mut().gossip.subscribe(&behaviour::topic()).map_err(Error::start)?;
     Driver::new(swarm, volunteer, node, machine, outputs).run(inputs).await
 }
@@ -108,9 +117,14 @@ struct Volunteer {
     reservation: Option<ListenerId>,
     reserve_at: Millis,
     refusals: u32,
+    /// A link, and whether it goes through TURN, until the machine has been told.
+    turned: Option<(PeerKey, bool)>,
+    keypair: Keypair,
+    /// There while the machine names relays.
+    circuits: Option<Circuits>,
 }
 
-type Relay = Toggle<relay::client::Behaviour>;
+pub type Client = Toggle<relay::client::Behaviour>;
 
 impl Volunteer {
     fn lost_node(&mut self, now: Millis) {
@@ -118,17 +132,18 @@ impl Volunteer {
         self.redial.lost(now);
     }
 
-    fn wake(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) {
+    fn wake(&mut self, swarm: &mut Swarm<Behaviour<Client>>, now: Millis) {
         let Some(call) = self.senses.take().and_then(|signs| self.waking.look(now, signs)) else { return };
         self.redial.hurry(now);
         if call == Call::Renew {
             tracing::debug!("this tab has slept or changed networks, and connects anew");
             let peers: Vec<_> = swarm.connected_peers().copied().chain([self.node_id]).collect();
             peers.into_iter().for_each(|peer| _ = swarm.disconnect_peer_id(peer));
+            self.circuits.iter_mut().for_each(Circuits::reconnect);
         }
     }
 
-    fn observe_node(&mut self, now: Millis, news: &News<Relay>) -> Result<Option<PeerId>, Error> {
+    fn observe_node(&mut self, now: Millis, news: &News<Client>) -> Result<Option<PeerId>, Error> {
         match news {
             SwarmEvent::OutgoingConnectionError { error: DialError::WrongPeerId { .. }, .. } => {
                 return Err(Error::WrongNode(self.origin.clone()));
@@ -149,8 +164,14 @@ impl Volunteer {
         Ok(None)
     }
 
-    fn observe_mesh(&mut self, now: Millis, news: &News<Relay>) -> Option<PeerId> {
+    fn observe_mesh(&mut self, now: Millis, news: &News<Client>) -> Option<PeerId> {
         let mesh = self.mesh.as_mut()?;
+        // ICE may change its mind, so each ping is a time to look again.
+        if let SwarmEvent::ConnectionEstablished { peer_id: peer, .. }
+        | SwarmEvent::Behaviour(BehaviourEvent::Ping(libp2p::ping::Event { peer, .. })) = news
+        {
+            self.turned = self.ice.uses_turn(peer).and_then(|turn| Some((keys::peer_key(*peer)?, turn)));
+        }
         let failed_link = |error: &TransportError<_>| match error {
             TransportError::Other(error) => platform::failed_link(error),
             TransportError::MultiaddrNotSupported(_) => None,
@@ -180,7 +201,7 @@ impl Volunteer {
         None
     }
 
-    fn tend_mesh(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
+    fn tend_mesh(&mut self, swarm: &mut Swarm<Behaviour<Client>>, now: Millis) -> Option<Millis> {
         let mesh = self.mesh.as_mut()?;
         // Whoever signals is told this tab's addresses, so that is refused unless the machine names neighbours.
         swarm.behaviour_mut().limits.allow_opening(if mesh.has_neighbours() { INBOUND_ATTEMPTS } else { 0 });
@@ -208,14 +229,14 @@ impl Volunteer {
 }
 
 impl Role for Volunteer {
-    type Relay = Relay;
+    type Relay = Client;
     const GUARDED: bool = false;
 
     fn observe(
         &mut self,
-        _: &mut Swarm<Behaviour<Relay>>,
+        _: &mut Swarm<Behaviour<Client>>,
         now: Millis,
-        news: &News<Relay>,
+        news: &News<Client>,
     ) -> Result<Option<PeerId>, Error> {
         match news {
             SwarmEvent::ConnectionEstablished { peer_id, .. }
@@ -233,7 +254,7 @@ impl Role for Volunteer {
         }
     }
 
-    fn tend(&mut self, swarm: &mut Swarm<Behaviour<Relay>>, now: Millis) -> Option<Millis> {
+    fn tend(&mut self, swarm: &mut Swarm<Behaviour<Client>>, now: Millis) -> Option<Millis> {
         self.wake(swarm, now);
         if self.redial.take(now) {
             match swarm.dial(DialOpts::peer_id(self.node_id).addresses(vec![self.address.clone()]).build()) {
@@ -242,7 +263,31 @@ impl Role for Volunteer {
                 Err(_) => self.lost_node(now),
             }
         }
-        self.tend_mesh(swarm, now).into_iter().chain(self.redial.due()).min()
+        let circuits = self.circuits.as_mut().and_then(|circuits| circuits.tend(now));
+        self.tend_mesh(swarm, now).into_iter().chain(self.redial.due()).chain(circuits).min()
+    }
+
+    fn poll<I>(&mut self, cx: &mut Context, now: Millis) -> Poll<Option<Event<I>>> {
+        if let Some((peer, open)) = self.turned.take() {
+            return Poll::Ready(Some(Event::Detour { peer, by: Detour::Turn, open }));
+        }
+        self.circuits.as_mut().map_or(Poll::Pending, |circuits| circuits.poll(cx, now))
+    }
+
+    fn order_relays(&mut self, now: Millis, order: Order, limit: usize) {
+        match (order, &mut self.circuits) {
+            (Order::Use(relays), circuits) => {
+                let made = (!relays.is_empty()).then(|| Circuits::new(&self.keypair, &relays, limit));
+                let warn =
+                    |error: &Error| tracing::warn!("warning: the study's relays are not used. {error}");
+                *circuits = made.and_then(|made| made.inspect_err(warn).ok());
+            }
+            // The machine takes any message from the node's key as the node's word.
+            (Order::Reach(peers), Some(it)) => it.reach(peers.into_iter().filter(|it| *it != self.node), now),
+            (Order::Send(to, message), Some(circuits)) => circuits.send(to, &message),
+            (Order::Renew(peer), Some(circuits)) => circuits.renew(peer),
+            (_, None) => {}
+        }
     }
 
     fn heard(&mut self, peer: PeerKey) {

@@ -32,6 +32,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use net::{Acceptor, FRAME_LIMIT};
+use protocol::relays::Address;
 use tokio::{net::TcpListener, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -48,7 +49,11 @@ const FOR_EVER: &str = "max-age=31536000, immutable";
 pub const PAGE_POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; object-src 'none'; \
                                base-uri 'none'; form-action 'none'";
 pub const NO_FRAMING: &str = "frame-ancestors 'none'";
-static POLICY: LazyLock<String> = LazyLock::new(|| format!("{PAGE_POLICY}; {NO_FRAMING}"));
+
+/// What a policy's `connect-src` needs for these relays. Their secrets stay out of it.
+pub fn relay_sources(relays: &[Address]) -> String {
+    relays.iter().map(|relay| format!(" {}", relay.origin.replacen("http", "ws", 1))).collect()
+}
 
 /// Listens at `wanted`. Where that names no port, it tries the one used `before`, so that links stay good.
 pub async fn listen(wanted: Option<SocketAddr>, before: Option<u16>) -> Result<TcpListener> {
@@ -65,7 +70,15 @@ pub async fn listen(wanted: Option<SocketAddr>, before: Option<u16>) -> Result<T
 }
 
 /// Serves until it is dropped. `slices` are files that anybody may fetch, and `api` guards itself.
-pub async fn serve(listener: TcpListener, site: Site, acceptor: Acceptor, slices: Vec<Bytes>, api: Router) {
+/// `relays` gives the [`relay_sources`] that a page may connect to just now.
+pub async fn serve(
+    listener: TcpListener,
+    site: Site,
+    acceptor: Acceptor,
+    slices: Vec<Bytes>,
+    api: Router,
+    relays: impl Fn() -> String + Clone + Send + Sync + 'static,
+) {
     // A page that is hosted apart fetches its slice across origins.
     let page_origin = site.place.page.map(|page| page.split('/').take(3).collect::<Vec<_>>().join("/"));
     let readers = AppendHeaders(page_origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
@@ -75,8 +88,14 @@ pub async fn serve(listener: TcpListener, site: Site, acceptor: Acceptor, slices
         .route("/data/{file}", get(slice).with_state(Arc::<[Bytes]>::from(slices)))
         .merge(api)
         .fallback(get(asset))
-        .layer(middleware::map_response(guard));
+        .layer(middleware::map_response(move |response| guard(response, relays())));
     accept(listener, site.tls, routes, IDLE_LIMIT).await
+}
+
+/// Serves a WebSocket at this path, and nothing else.
+pub async fn serve_socket(listener: TcpListener, tls: Option<TlsAcceptor>, path: String, acceptor: Acceptor) {
+    let routes = Router::new().route(&format!("/{path}"), get(upgrade).with_state(acceptor));
+    accept(listener, tls, routes, IDLE_LIMIT).await
 }
 
 /// `axum::serve` would keep a silent connection for ever.
@@ -104,12 +123,12 @@ async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, routes: Rou
     }
 }
 
-async fn guard(mut response: Response) -> Response {
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "no-referrer"),
-    ];
+async fn guard(mut response: Response, relays: String) -> Response {
+    let reach = if relays.is_empty() { relays } else { format!("; connect-src 'self'{relays}") };
+    let policy = HeaderValue::try_from(format!("{PAGE_POLICY}{reach}; {NO_FRAMING}"));
+    let policy = policy.unwrap_or(HeaderValue::from_static(PAGE_POLICY));
+    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
+    let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::REFERRER_POLICY, "no-referrer")];
     response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response

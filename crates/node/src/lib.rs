@@ -26,8 +26,8 @@ use protocol::tasks::Tasks;
 
 use crate::{
     commands::{
-        check, demo, export, helper, init, invite, join, log, page, predict, run, runs, serve, simulate,
-        status, stop,
+        check, demo, export, helper, init, invite, join, log, page, predict, relay, run, runs, serve,
+        simulate, status, stop,
     },
     console::Console,
 };
@@ -70,6 +70,8 @@ enum Command {
     Invite(invite::Args),
     /// Runs the second aggregator of helper mode
     Helper(helper::Args),
+    /// Runs a relay, which carries shares in a node's place
+    Relay(relay::Args),
     /// Runs a study with simulated volunteers, on a virtual network
     Simulate(simulate::Args),
     /// Writes a run's model as .safetensors, .npz or .onnx, or one of its globals
@@ -156,6 +158,7 @@ fn run(Cli { command, demo, shared }: Cli) -> Result<()> {
         Command::Export(args) => export::run(args, &shared),
         Command::Predict(args) => predict::run(args, &shared),
         Command::Page(args) => page::run(args, &shared),
+        Command::Relay(args) => system::block_on(relay::run(args, &shared)),
         Command::Helper(args) => system::block_on(helper::run(args, &shared)),
     }
 }

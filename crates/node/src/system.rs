@@ -88,7 +88,7 @@ pub fn allow_many_sockets() {
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
         let limit = getrlimit(Resource::Nofile);
-        let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+        let wanted = limit.maximum.unwrap_or(u64::MAX).min(20_480);
         if limit.current.is_some_and(|current| current < wanted)
             && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit })
         {

@@ -15,6 +15,7 @@ mod metrics;
 mod model;
 pub mod node;
 pub mod plan;
+pub mod relays;
 pub mod seal;
 mod secrets;
 #[cfg(feature = "simulator")]
@@ -34,7 +35,7 @@ pub mod worker;
 
 pub use bundle::Bundle;
 pub use identity::{Identity, Invite, PeerKey, Signed};
-pub use machine::{Effect, Event, Machine, Millis};
+pub use machine::{Detour, Effect, Event, Machine, Millis};
 pub use message::{Body, Message};
 pub use model::{Model, ModelError, Prediction};
 pub use secagg::Digest;

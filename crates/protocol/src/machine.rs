@@ -1,6 +1,6 @@
 //! What a state machine asks of its host. Tabs, native processes and the simulator all speak this.
 
-use crate::{Body, Message, PeerKey, turn::Access, wire::Tensor};
+use crate::{Body, Message, PeerKey, relays, turn::Access, wire::Tensor};
 
 /// Milliseconds on the host's monotonic clock.
 pub type Millis = u64;
@@ -27,6 +27,15 @@ pub enum Event<I> {
     Connected(PeerKey),
     /// The connection ended, or an attempt to make one failed.
     Disconnected(PeerKey),
+    /// The way to another volunteer by a third party has opened, or has ended or failed to open.
+    Detour {
+        /// The volunteer.
+        peer: PeerKey,
+        /// The kind of way.
+        by: Detour,
+        /// Whether it is open now.
+        open: bool,
+    },
     /// A message arrived.
     Message {
         /// The authenticated peer that handed it over. For gossip, its author.
@@ -47,6 +56,15 @@ pub enum Event<I> {
     Host(I),
 }
 
+/// A third party between two volunteers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detour {
+    /// A TURN server carries their direct link.
+    Turn,
+    /// A relay carries a circuit between them, beside any direct link.
+    Relay,
+}
+
 /// Something to be done.
 #[derive(Debug)]
 pub enum Effect<O> {
@@ -63,6 +81,8 @@ pub enum Effect<O> {
     Neighbours(Vec<PeerKey>),
     /// The TURN servers that links made from now on may use, if any.
     Turn(Option<Access>),
+    /// Something to do with the study's relays.
+    Relay(relays::Order),
     /// The most content to accept in one message from an admitted peer, in place of
     /// [`FIRST_LIMIT`](crate::wire::FIRST_LIMIT).
     Limit(usize),

@@ -74,12 +74,16 @@ fn host(server: &str) -> Option<&str> {
         Some((host, port)) if !port.starts_with('+') => port.parse::<NonZero<u16>>().ok().map(|_| host)?,
         _ => place,
     };
-    let in_name = |letter: char| letter.is_ascii_alphanumeric() || "-.".contains(letter);
     let good = match host.strip_prefix('[') {
         Some(inner) => inner.strip_suffix(']')?.parse::<Ipv6Addr>().is_ok(),
-        None => (1..=HOST_LIMIT).contains(&host.len()) && host.chars().all(in_name),
+        None => is_host_name(host),
     };
     good.then_some(host)
+}
+
+pub(crate) fn is_host_name(host: &str) -> bool {
+    let in_name = |letter: char| letter.is_ascii_alphanumeric() || "-.".contains(letter);
+    (1..=HOST_LIMIT).contains(&host.len()) && host.chars().all(in_name)
 }
 
 #[cfg(test)]

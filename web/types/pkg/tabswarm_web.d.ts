@@ -3,7 +3,7 @@
 
 import type * as api from "../tabswarm.js";
 
-export type Route = "direct" | "via-tab" | "relayed";
+export type Route = "direct" | "turn" | "via-tab" | "via-relay" | "relayed";
 
 export interface Link {
   peer: string;
@@ -32,7 +32,7 @@ export interface Status extends api.Status {
   paused: boolean;
   data?: DataSummary;
   links: Link[];
-  traffic: { direct: number; via_tab: number; relayed: number };
+  traffic: { direct: number; turn: number; via_tab: number; via_relay: number; relayed: number };
 }
 
 export interface Progress {

@@ -3,6 +3,7 @@
 mod crowds;
 mod guards;
 mod messages;
+mod relays;
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -26,6 +27,7 @@ enum Seen {
     Disconnected(PeerKey),
     Message(PeerKey, Message),
     Garbled(PeerKey, String),
+    Circuit(PeerKey, bool),
     Wake,
 }
 
@@ -54,6 +56,7 @@ impl Machine for Puppet {
             Event::Host(Order::WakeIn(wait)) => self.wake_at = Some(now + wait),
             Event::Connected(peer) => effects.push(Effect::Host(Seen::Connected(peer))),
             Event::Disconnected(peer) => effects.push(Effect::Host(Seen::Disconnected(peer))),
+            Event::Detour { peer, open, .. } => effects.push(Effect::Host(Seen::Circuit(peer, open))),
             Event::Garbled { from, reason } => effects.push(Effect::Host(Seen::Garbled(from, reason))),
             Event::Message { from, message } => {
                 effects.push(Effect::Host(Seen::Message(from, message)));

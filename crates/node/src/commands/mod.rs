@@ -10,6 +10,7 @@ pub mod join;
 pub mod log;
 pub mod page;
 pub mod predict;
+pub mod relay;
 pub mod run;
 pub mod runs;
 pub mod serve;

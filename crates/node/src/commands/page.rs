@@ -18,6 +18,9 @@ pub struct Args {
     /// A node that the page may talk to, as in https://study.example.org. It may be repeated
     #[arg(long, value_name = "URL", required = true, value_parser = link::origin_url)]
     node: Vec<String>,
+    /// A relay that the page may talk to, as a study names it. It may be repeated
+    #[arg(long, value_name = "ADDRESS")]
+    relay: Vec<protocol::relays::Address>,
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<()> {
@@ -26,7 +29,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
     ensure!(!used, "{out} is not empty; name a new folder");
     // A socket's scheme is the page's with `ws` for `http`.
     let sources = args.node.iter().map(|node| format!(" {node} {}", node.replacen("http", "ws", 1)));
-    let policy = format!("{}; connect-src 'self'{}", http::PAGE_POLICY, sources.collect::<String>());
+    let sources: String = sources.chain([http::relay_sources(&args.relay)]).collect();
+    let policy = format!("{}; connect-src 'self'{sources}", http::PAGE_POLICY);
 
     // The dashboard works only on the node's own origin.
     for (route, packed) in http::ASSETS.iter().filter(|(route, _)| !route.starts_with("/dashboard")) {

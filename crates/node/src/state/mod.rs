@@ -32,7 +32,7 @@ pub const USUAL_FOLDER: &str = ".tabswarm";
 /// The version of the JSON files.
 const VERSION: u8 = 1;
 
-/// The state folder of a node or of a helper.
+/// The state folder of a node, a helper or a relay.
 #[derive(Clone)]
 pub struct Folder(PathBuf);
 
@@ -42,6 +42,7 @@ pub struct Folder(PathBuf);
 pub enum Role {
     Node,
     Helper,
+    Relay,
 }
 
 /// The secrets of a folder's owner, and where it was last found.
@@ -57,7 +58,7 @@ pub struct Owner {
     /// A node's open link, or the link that a helper last joined by.
     #[serde(with = "optional_text")]
     pub link: Option<Link>,
-    /// What a node's API asks for. A node that finds none makes one.
+    /// What a node's API asks for. A node that finds none makes one. A relay's is the secret in its address.
     #[serde(default)]
     pub token: Option<String>,
 }
@@ -116,7 +117,7 @@ impl Folder {
         };
         ensure!(
             owner.role == role,
-            "a node and a helper cannot share {}; choose another folder with --state",
+            "nodes, helpers and relays cannot share {}; choose another folder with --state",
             self.0.display()
         );
         change(&mut owner);

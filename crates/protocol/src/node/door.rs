@@ -15,8 +15,6 @@ use crate::{
     wire::{Element, Tensor},
 };
 
-/// How many past scores a newcomer gets for its plot.
-const PLOT_LIMIT: usize = 2000;
 /// How many strangers are each reported as they are turned away. Later ones are, ever more rarely.
 const STRANGERS_TOLD: u32 = 1000;
 const NEWS_DELAY: Millis = 100;
@@ -29,8 +27,7 @@ impl Node {
             Err(refusal) => return self.turn_away(peer, refusal),
         };
         self.out.effects.push(Effect::Admit(peer));
-        let scores = &self.checkpoint.scores;
-        let scores = scores[scores.len().saturating_sub(PLOT_LIMIT)..].to_vec();
+        let scores = self.checkpoint.scores.clone();
         let study = Tensor::flat("study", Element::U8, self.study.text().to_owned());
         self.out.send_with(peer, Body::Welcome { slice, scores }, study);
         if matches!(self.stage, Stage::Finished) {
@@ -210,7 +207,7 @@ impl Node {
                 self.out.send(peer, Body::Lobby { joined: lobby.0, needed: lobby.1 });
             }
         }
-        if self.study.graph().has_mesh() {
+        if self.study.graph().has_mesh() || !self.study.keys().relays.servers.is_empty() {
             self.introduce_neighbours();
         }
     }

@@ -308,7 +308,7 @@ impl Machine for Node {
     fn handle(&mut self, now: Millis, event: Event<Input>) -> Vec<Effect<Output>> {
         self.now = now;
         match event {
-            Event::Connected(_) | Event::Wake => {}
+            Event::Connected(_) | Event::Detour { .. } | Event::Wake => {}
             Event::Disconnected(peer) => self.part_with(peer),
             Event::Message { from, message } => {
                 self.receive(from, message).unwrap_or_else(|reason| self.drop_peer(from, reason.to_owned()));

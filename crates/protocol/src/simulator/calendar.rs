@@ -81,6 +81,7 @@ impl Simulation {
                 Event::Disconnected(peer) => Event::Disconnected(peer),
                 Event::Message { from, message } => Event::Message { from, message },
                 Event::Garbled { from, reason } => Event::Garbled { from, reason },
+                Event::Detour { peer, by, open } => Event::Detour { peer, by, open },
                 Event::Wake => Event::Wake,
             }
         }

@@ -76,7 +76,7 @@ impl Simulation {
                 }
             }
             Effect::Neighbours(tabs) => self.set_neighbours(by, tabs),
-            Effect::Turn(_) => {}
+            Effect::Turn(_) | Effect::Relay(_) => {}
             Effect::Limit(limit) => drop(self.network.limits.insert(by, limit)),
             Effect::Admit(peer) => {
                 self.network.ends.entry((by, peer)).and_modify(|end| end.admitted = true);

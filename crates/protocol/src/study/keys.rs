@@ -74,6 +74,8 @@ pub struct Keys {
     #[serde(default)]
     pub turn: crate::turn::Keys,
     #[serde(default)]
+    pub relays: crate::relays::Keys,
+    #[serde(default)]
     pub globals: BTreeMap<String, GlobalKeys>,
 }
 

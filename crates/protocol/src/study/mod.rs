@@ -97,6 +97,7 @@ impl Study {
         let length = architecture.as_ref().map_or(keys.data.length(), Architecture::parameter_count);
         let graph = Graph::check(listed, &keys, length)?;
         keys.turn.check(graph.has_mesh())?;
+        keys.relays.check(keys.aggregate.helper.is_some())?;
         let strategy = strategy::choose(&keys, graph.has_model())?;
         let helper = keys.aggregate.helper.as_deref().map(str::parse).transpose();
         let helper = helper.map_err(|why| Problem::new("aggregate.helper", format!("is no key: {why}")))?;

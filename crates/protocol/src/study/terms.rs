@@ -43,6 +43,13 @@ impl Study {
                 hosts.join(" or ")
             );
         }
+        if let hosts @ [_, ..] = &self.keys().relays.hosts()[..] {
+            who += &format!(
+                " Your pieces may travel through {}, a third party (a relay), which sees your IP address and how \
+                 much you send to whom, and cannot read it.",
+                hosts.join(" or ")
+            );
+        }
         let noise = match self.budget() {
             None => {
                 "None is added. A sum or a model can still give hints about the data behind it, above all \

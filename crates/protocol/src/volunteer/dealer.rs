@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Body, Effect, PeerKey, Signed,
     plan::DealHeader,
+    relays::Order,
     wire::{Element, Tensor},
 };
 
@@ -18,7 +19,7 @@ pub struct Dealer {
     header: Signed<DealHeader>,
     /// By holder. There is none for this volunteer itself, or for a holder that has gone.
     parcels: Vec<Option<Parcel>>,
-    /// Whether shares may take links between tabs, and not only the relay.
+    /// Whether shares may take links between tabs, and not only a relay or the node.
     direct: bool,
     reported: bool,
 }
@@ -49,27 +50,35 @@ impl Dealer {
         out: &mut Out,
     ) -> Option<Signed<DealHeader>> {
         for parcel in self.parcels.iter_mut().flatten().filter(|parcel| parcel.due) {
-            let route = if self.direct { mesh.route(parcel.holder, parcel.taken) } else { mesh.relay() };
+            let route =
+                if self.direct { Mesh::route } else { Mesh::detour }(mesh, parcel.holder, parcel.taken);
             let Some((route, hop)) = route else { continue };
             (parcel.taken, parcel.due) = (Some(route), false);
             *match route {
                 Route::Direct => &mut traffic.direct,
+                Route::Turn => &mut traffic.turn,
                 Route::ViaTab => &mut traffic.via_tab,
+                Route::ViaRelay => &mut traffic.via_relay,
                 Route::Relayed => &mut traffic.relayed,
             } += parcel.sealed.len() as u64;
             let sealed = Tensor::flat("sealed", Element::U8, parcel.sealed.clone());
             let message = out.message(Some(parcel.holder), Body::Share(self.header.clone()), vec![sealed]);
-            out.effects.push(Effect::Send { to: hop, message });
+            out.effects.push(match route {
+                Route::ViaRelay => Effect::Relay(Order::Send(hop, message)),
+                _ => Effect::Send { to: hop, message },
+            });
         }
         let all_sent = self.parcels.iter().flatten().all(|parcel| !parcel.due);
         (all_sent && !std::mem::replace(&mut self.reported, true)).then(|| self.header.clone())
     }
 
-    /// A share did not arrive, so it goes again by the next route. The relay loses nothing.
-    pub fn resend(&mut self, holder: u16, mesh: &mut Mesh) {
+    /// A share did not arrive, so it goes again by the next route. The node loses nothing.
+    pub fn resend(&mut self, holder: u16, mesh: &mut Mesh, out: &mut Out) {
         let Some(Some(parcel)) = self.parcels.get_mut(usize::from(holder)) else { return };
-        if parcel.taken == Some(Route::Direct) {
-            mesh.doubt(parcel.holder);
+        match parcel.taken {
+            Some(Route::Direct | Route::Turn) => mesh.doubt(parcel.holder),
+            Some(Route::ViaRelay) => mesh.circuits.renew(parcel.holder, out),
+            _ => {}
         }
         parcel.due = parcel.taken != Some(Route::Relayed);
     }

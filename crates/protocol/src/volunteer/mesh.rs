@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Out,
+    circuits::Circuits,
     status::{Link, Route},
 };
-use crate::{Body, Effect, Millis, PeerKey, plan::LINK_WAIT};
+use crate::{Body, Detour, Effect, Millis, PeerKey, plan::LINK_WAIT};
 
 /// More than any cohort has.
 const LIST_LIMIT: usize = 128;
 /// The most tabs that are remembered as unreached.
 const UNREACHED_LIMIT: usize = 4096;
-/// After a link has failed to open, how long the other tabs get to open theirs before the relay is used.
+/// After a link has failed to open, how long the other tabs get to open theirs before the node is used.
 const BRIDGE_WAIT: Millis = 2000;
 /// Once no link has opened for this long, and for so many round trips to the node, the rest are not waited for.
 const LULL: Millis = 5000;
@@ -30,6 +31,9 @@ pub struct Mesh {
     doubted: BTreeSet<PeerKey>,
     /// Tabs whose links were waited for in vain. They are still dialled, but hold up no second round.
     unreached: BTreeSet<PeerKey>,
+    /// Open links that go through a TURN server.
+    turned: BTreeSet<PeerKey>,
+    pub circuits: Circuits,
     /// When the last hello was sent, and how long the answer took.
     greeted: Option<Millis>,
     round_trip: Millis,
@@ -42,7 +46,7 @@ struct Neighbour {
     tab: bool,
     /// Until when a link to it is worth waiting for, at most.
     awaited: Option<Millis>,
-    /// Its link has closed, most likely with its tab. Until then the node may say so, and spare the relay.
+    /// Its link has closed, most likely with its tab. Until then the node may say so, and be spared a share.
     parting: Option<Millis>,
 }
 
@@ -55,6 +59,8 @@ impl Mesh {
             open: BTreeMap::new(),
             doubted: BTreeSet::new(),
             unreached: BTreeSet::new(),
+            turned: BTreeSet::new(),
+            circuits: Circuits::default(),
             greeted: None,
             round_trip: 0,
             lull_ends: 0,
@@ -83,7 +89,7 @@ impl Mesh {
         }
     }
 
-    pub fn relay(&self) -> Option<(Route, PeerKey)> {
+    fn relay(&self) -> Option<(Route, PeerKey)> {
         Some((Route::Relayed, self.node))
     }
 
@@ -101,6 +107,10 @@ impl Mesh {
             let new = Neighbour { tab, awaited, parting: None };
             self.neighbours.insert(peer, before.get(&peer).copied().unwrap_or(new));
         }
+        if self.circuits.meet(now, self.neighbours.keys().copied(), out) {
+            self.keep_waiting(now);
+        }
+        self.turned.retain(|peer| self.open.contains_key(peer) || self.neighbours.contains_key(peer));
         if self.able && !before.keys().eq(self.neighbours.keys()) {
             let tabs = self.neighbours.iter().filter(|(_, neighbour)| neighbour.tab);
             out.effects.push(Effect::Neighbours(tabs.map(|(peer, _)| *peer).collect()));
@@ -128,9 +138,20 @@ impl Mesh {
         }
     }
 
+    /// A way through a third party has opened, closed or failed to open.
+    pub fn set_detour(&mut self, now: Millis, peer: PeerKey, by: Detour, open: bool) {
+        match by {
+            Detour::Turn if open => drop(self.turned.insert(peer)),
+            Detour::Turn => drop(self.turned.remove(&peer)),
+            Detour::Relay if self.circuits.set(now, peer, open) => self.keep_waiting(now),
+            Detour::Relay => {}
+        }
+    }
+
     /// Stops waiting for a link to this peer.
     pub fn give_up(&mut self, peer: PeerKey) {
         self.neighbours.entry(peer).and_modify(|it| (it.awaited, it.parting) = (None, None));
+        self.circuits.give_up(peer);
     }
 
     /// Tells each linked tab whom it could reach through this one.
@@ -147,7 +168,7 @@ impl Mesh {
     }
 
     pub fn doubt(&mut self, peer: PeerKey) {
-        self.doubted.insert(peer);
+        self.doubted.extend(self.open.contains_key(&peer).then_some(peer));
     }
 
     pub fn is_linked(&self, peer: PeerKey) -> bool {
@@ -162,23 +183,35 @@ impl Mesh {
     /// The best route to `holder` that comes after `failed`, and its first hop. There is none while a
     /// better one may still open.
     pub fn route(&self, holder: PeerKey, failed: Option<Route>) -> Option<(Route, PeerKey)> {
-        let relay = self.relay();
+        let detour = self.detour(holder, failed);
         let Some(neighbour) = self.neighbours.get(&holder).filter(|neighbour| neighbour.tab) else {
-            return relay;
+            return detour;
         };
         if failed.is_none() && self.is_linked(holder) {
-            return Some((Route::Direct, holder));
+            return Some((if self.turned.contains(&holder) { Route::Turn } else { Route::Direct }, holder));
         }
+        // Only the node is worth sparing at the cost of a wait.
+        let meanwhile = detour.filter(|(route, _)| *route == Route::ViaRelay);
         if neighbour.awaited.is_some() {
-            return None;
+            return meanwhile;
         }
         if failed >= Some(Route::ViaTab) {
-            return relay;
+            return detour;
         }
         match self.linked().find(|peer| *peer != holder && self.open[peer].contains(&holder)) {
             Some(peer) => Some((Route::ViaTab, peer)),
-            None if neighbour.parting.is_some() || self.awaited().is_some() => None,
-            None => relay,
+            None if neighbour.parting.is_some() || self.awaited().is_some() => meanwhile,
+            None => detour,
+        }
+    }
+
+    /// The same, without links between tabs. A share that another party has lost goes through the node, so that
+    /// two repairs always do.
+    pub fn detour(&self, holder: PeerKey, failed: Option<Route>) -> Option<(Route, PeerKey)> {
+        match failed {
+            Some(Route::ViaTab | Route::ViaRelay | Route::Relayed) => self.relay(),
+            _ if self.circuits.is_open(holder) => Some((Route::ViaRelay, holder)),
+            _ => self.relay().filter(|_| !self.circuits.is_awaited(holder)),
         }
     }
 
@@ -188,10 +221,12 @@ impl Mesh {
     }
 
     pub fn wake_at(&self) -> Option<Millis> {
-        self.neighbours.values().filter_map(|it| it.parting).chain(self.awaited()).min()
+        let circuit = self.circuits.awaited().map(|until| until.min(self.lull_ends));
+        self.neighbours.values().filter_map(|it| it.parting).chain(self.awaited()).chain(circuit).min()
     }
 
     pub fn wake(&mut self, now: Millis) {
+        self.circuits.lapse(if self.lull_ends <= now { Millis::MAX } else { now });
         for (&peer, neighbour) in &mut self.neighbours {
             neighbour.parting.take_if(|until| *until <= now);
             let lapsed = neighbour.awaited.take_if(|until| self.lull_ends.min(*until) <= now).is_some();
@@ -259,6 +294,33 @@ mod tests {
         assert_eq!((mesh.route(key(2), None), mesh.wake_at()), (None, Some(2000 + BRIDGE_WAIT)));
         mesh.wake(2000 + BRIDGE_WAIT);
         assert_eq!((mesh.route(key(2), None), mesh.wake_at()), (mesh.relay(), None));
+    }
+
+    #[test]
+    fn a_circuit_is_waited_for_once_and_comes_between_a_link_and_the_node() {
+        let (out, mut mesh) = (&mut Out::new(key(1)), Mesh::new(key(0)));
+        let relay = crate::relays::Address { origin: String::new(), path: String::new(), id: String::new() };
+        mesh.allow(true, out);
+        mesh.circuits.use_relays(vec![relay], out);
+        let cohort = [(key(2), true), (key(3), false), (key(4), false)];
+        mesh.meet(0, cohort.into_iter(), out);
+        let routes = |mesh: &Mesh, failed| [2, 3, 4].map(|peer| mesh.route(key(peer), failed).map(|it| it.0));
+        let [turn, circuit, node] = [Route::Turn, Route::ViaRelay, Route::Relayed].map(Some);
+        assert_eq!(routes(&mesh, None), [None; 3]);
+        [2, 3].into_iter().for_each(|peer| mesh.set_detour(0, key(peer), Detour::Relay, true));
+        assert_eq!(routes(&mesh, None), [circuit, circuit, None]);
+        mesh.set_detour(0, key(2), Detour::Turn, true);
+        mesh.set_link(0, key(2), true, out);
+        mesh.wake(mesh.wake_at().unwrap());
+        assert_eq!(routes(&mesh, None), [turn, circuit, node]);
+        assert_eq!((routes(&mesh, turn)[0], routes(&mesh, circuit)), (circuit, [node; 3]));
+
+        mesh.meet(LULL, [].into_iter(), out);
+        mesh.meet(LULL, cohort.into_iter(), out);
+        mesh.set_detour(LULL, key(3), Detour::Relay, false);
+        assert_eq!(routes(&mesh, None), [turn, None, node]);
+        mesh.set_detour(LULL, key(3), Detour::Relay, false);
+        assert_eq!((routes(&mesh, None), mesh.wake_at()), ([turn, node, node], None));
     }
 
     #[test]

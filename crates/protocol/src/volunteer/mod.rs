@@ -4,6 +4,7 @@
 //! step from run to run, and `rounds` and `work` what it does once it has joined.
 
 mod breach;
+mod circuits;
 mod dealer;
 mod fetch;
 mod holder;
@@ -49,7 +50,7 @@ pub const ABSENCE_LIMIT: u32 = 86_400;
 pub enum Role {
     /// A volunteer that can make direct links.
     Tab,
-    /// A volunteer whose shares go through the node.
+    /// A volunteer whose shares go through a relay or the node.
     Native,
     /// The one holder of helper mode. It has no data, and joins any study that pins its key.
     Helper,
@@ -268,6 +269,7 @@ impl Volunteer {
                 mesh.set_link(now, peer, false, out);
                 self.rounds.iter_mut().for_each(|rounds| rounds.link_lost(peer, out));
             }
+            Event::Detour { peer, by, open } => mesh.set_detour(now, peer, by, open),
             Event::Garbled { from, reason } if from == *node => {
                 return Err(Stop::Failed(format!("The node sent something that cannot be read: {reason}.")));
             }

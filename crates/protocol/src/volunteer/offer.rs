@@ -56,6 +56,7 @@ impl Volunteer {
         if self.study.as_ref().is_some_and(|last| last.keys().turn != study.keys().turn) {
             peer.out.effects.push(Effect::Turn(None));
         }
+        peer.mesh.circuits.use_relays(Vec::new(), &mut peer.out);
         peer.out.effects.push(Effect::Limit(study.message_limit()));
         peer.out.host(Output::Offer { study: study.clone(), slice });
         if study.budget().is_some() && !helps {
@@ -92,6 +93,7 @@ impl Volunteer {
             return;
         };
         self.peer.out.host(Output::Agreed(Consent { node: self.peer.node, study: study.text().to_owned() }));
+        self.peer.mesh.circuits.use_relays(study.keys().relays.addresses(), &mut self.peer.out);
         self.rounds.insert(Rounds::new(study.clone(), data.fingerprint)).join(&mut self.peer);
     }
 

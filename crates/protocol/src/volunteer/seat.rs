@@ -87,7 +87,7 @@ impl Seat {
                 }
             }
             (Step::Resend { holder }, _) => {
-                self.dealer.iter_mut().for_each(|dealer| dealer.resend(holder, mesh))
+                self.dealer.iter_mut().for_each(|dealer| dealer.resend(holder, mesh, out))
             }
             (Step::Dealers(dealers), Some(holder)) => holder.expect(now, dealers),
             (Step::Verify { headers, key }, Some(holder)) => {

@@ -37,8 +37,12 @@ pub enum State {
 pub enum Route {
     /// Over a direct link.
     Direct,
+    /// Over a direct link that a TURN server carries.
+    Turn,
     /// Passed on by another tab of the cohort.
     ViaTab,
+    /// Over a circuit through one of the study's relays.
+    ViaRelay,
     /// Passed on by the node.
     Relayed,
 }
@@ -59,7 +63,9 @@ pub struct Link {
 #[expect(missing_docs, reason = "one for each route")]
 pub struct Traffic {
     pub direct: u64,
+    pub turn: u64,
     pub via_tab: u64,
+    pub via_relay: u64,
     pub relayed: u64,
 }
 

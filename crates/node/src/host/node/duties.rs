@@ -161,9 +161,10 @@ impl Duties {
         if self.held.is_some() {
             self.console.say("");
         }
+        let live = Live::of(run, &study);
         let (held, opening) = Held::open(&self.store, (study, checkpoint), &self.manner, self.console)?;
         (self.held, self.tasks) = (Some(held), JoinSet::new());
-        self.live.send_replace(Live::of(run));
+        self.live.send_replace(live);
         self.tell(opening);
         self.write_log()
     }

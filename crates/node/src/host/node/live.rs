@@ -22,13 +22,15 @@ pub struct Live {
     pub task: Option<String>,
     /// Why nothing is.
     pub waiting: Option<String>,
+    /// The relays that the run's study names.
+    pub relays: Vec<protocol::relays::Address>,
     /// How many volunteers would end that wait, if any would.
     needed: Option<usize>,
 }
 
 impl Live {
-    pub(super) fn of(run: u32) -> Self {
-        Self { run: Some(run), ..Self::default() }
+    pub(super) fn of(run: u32, study: &Study) -> Self {
+        Self { run: Some(run), relays: study.keys().relays.addresses(), ..Self::default() }
     }
 
     pub(super) fn follow(&mut self, study: &Study, report: &Report) {

@@ -107,7 +107,9 @@ impl Host {
 
         let door = api::Door { token, address: site.address, origin: site.place.origin.clone(), link };
         let api = api::Api::new(&folder, duties.remote(), door, tasks)?;
-        tokio::spawn(http::serve(listener, site, acceptor, slices, api.routes()));
+        let live = duties.remote().live;
+        let relays = move || http::relay_sources(&live.borrow().relays);
+        tokio::spawn(http::serve(listener, site, acceptor, slices, api.routes(), relays));
         let machine = Station::new(identity.clone(), system::secrets()?);
         let mut network = tokio::spawn(async move {
             net::run_node(&identity, incoming, machine, received, move |output| {
