@@ -13,8 +13,6 @@ import { printErrors, printRow, trial } from "./trial.js";
 const ACCURACY = 0.8;
 /** The least share of all the updates that must be in a sum. */
 const COUNTED = 0.95;
-/** The rows of the page's table of routes. */
-const ROUTES = ["direct", "via-tab", "relayed", "connecting"];
 
 /** Each attempt at a round as it ends, until the run does. */
 async function* attempts(node) {
@@ -27,9 +25,9 @@ async function* attempts(node) {
 
 /** How many of their cohorts' members the tabs say that they reach by each route. */
 async function routes(tabs) {
-  const read = (ids) => ids.map((id) => Number(document.getElementById(id).cells[1].textContent));
-  const counts = await Promise.all(tabs.map(({ page }) => page.evaluate(read, ROUTES)));
-  return ROUTES.map((route, index) => `${sum(counts.map((count) => count[index]))} ${route}`).join(", ");
+  const read = () => [...document.querySelectorAll(".links tbody tr")].map(({ id, cells }) => [id, Number(cells[1].textContent)]);
+  const tables = await Promise.all(tabs.map(({ page }) => page.evaluate(read)));
+  return tables[0].map(([route], row) => `${sum(tables.map((table) => table[row][1]))} ${route}`).join(", ");
 }
 
 await trial({ tabs: 32, rounds: 0 }, async (world, options) => {
