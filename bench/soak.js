@@ -10,6 +10,7 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { stripes } from "../tests/support/files.js";
+import { meshed } from "../tests/support/scenario.js";
 import { until } from "../tests/support/until.js";
 import { descendants, openFiles, processorSeconds, resident, sum, tabProcesses, threads } from "./processes.js";
 import { PACED, paceRound } from "./studies.js";
@@ -127,7 +128,6 @@ function report(world, samples, minutes) {
   }
   const { totals } = samples.at(-1);
   world.expect(totals["RTCPeerConnections made"] > BROWSER_LIMIT, `the tab made more than ${BROWSER_LIMIT} connections`);
-  world.expect(extreme(Math.max, periods.at(-1), "tab: links open") === VISITORS, "it still links to every other tab");
   world.expect(totals["sums that the tab is in"] >= 0.95 * totals["rounds done"], "it is in 95% of the sums");
   world.expect(totals["rounds failed"] <= 0.05 * totals["rounds done"], "at most 5% of the rounds failed");
 }
@@ -164,4 +164,6 @@ await trial({ minutes: 60, step: 5, samples: "target/soak.jsonl" }, async (world
   console.log(`${(seconds() / 60).toFixed(1)} minutes, on ${((used() - usedBefore) / seconds()).toFixed(2)} of a core\n`);
   report(world, samples, options.minutes);
   world.expect(printErrors([staying]) === 0, "the tab logged no error");
+  const linked = await meshed([staying, ...visitors]).then(() => true, () => false);
+  world.expect(linked, "it still links to every other tab");
 });
