@@ -6,21 +6,8 @@ import path from "node:path";
 
 import { zipSync } from "fflate";
 
-import { STRIPES_STUDY, readParameters } from "./support/files.js";
+import { STRIPES_STUDY, patients, readParameters } from "./support/files.js";
 import { scenario } from "./support/scenario.js";
-
-/** A table in which a high pressure, and to a lesser degree smoking, mean disease. */
-function patients(seed, count) {
-  let state = 7919 * seed;
-  const random = () => (state = (state * 48271) % 2147483647) / 2147483647;
-  const rows = Array.from({ length: count }, () => {
-    const [age, pressure, other] = [30 + 50 * random(), 100 + 80 * random(), random()];
-    const smokes = random() < 0.4;
-    const ill = pressure + (smokes ? 15 : 0) + 20 * random() > 156;
-    return [age.toFixed(0), pressure.toFixed(1), smokes ? "yes" : "no", other.toFixed(2), ill ? "disease" : "healthy"];
-  });
-  return ["age,pressure,smoker,<script>,outcome", ...rows].join("\n") + "\n";
-}
 
 const choose = (tab, name, content) =>
   tab.page.setInputFiles("input[type=file]", { name, mimeType: "application/octet-stream", buffer: Buffer.from(content) });

@@ -3,9 +3,9 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 
-/** The program that the variable of that name in capitals gives, or else the one on the PATH. */
-export function locate(name) {
-  const wanted = process.env[name.toUpperCase()] ?? name;
+/** The program that the variable of that name in capitals gives, or else the usual one on the PATH. */
+export function locate(name, usual = name) {
+  const wanted = process.env[name.toUpperCase()] ?? usual;
   const found = process.env.PATH.split(path.delimiter)
     .map((folder) => path.resolve(folder, wanted))
     .find(existsSync);
@@ -13,9 +13,14 @@ export function locate(name) {
   return found;
 }
 
+/** The network that scripts/isolated has made: "isolated" or "loopback". */
+export function network() {
+  const made = process.env.TABSWARM_NETWORK;
+  if (!made) throw new Error("ICE would use this machine's real interfaces. Run tests through scripts/isolated.");
+  return made;
+}
+
 export function chromiumFlags() {
-  const network = process.env.TABSWARM_NETWORK;
-  if (!network) throw new Error("ICE would use this machine's real interfaces. Run tests through scripts/isolated.");
   const quiet = [
     "--disable-gpu",
     "--disable-quic",
@@ -29,5 +34,5 @@ export function chromiumFlags() {
     "--use-fake-ui-for-media-stream",
     "--use-fake-device-for-media-stream",
   ];
-  return network === "loopback" ? [...quiet, ...loopback] : quiet;
+  return network() === "loopback" ? [...quiet, ...loopback] : quiet;
 }

@@ -59,3 +59,16 @@ export function readParameters(file) {
   if (start + 4 * parameters.length !== bytes.length) throw new Error(`${file} has bytes left over`);
   return parameters;
 }
+
+/** A table in which a high pressure, and to a lesser degree smoking, mean disease. */
+export function patients(seed, count) {
+  let state = 7919 * seed;
+  const random = () => (state = (state * 48271) % 2147483647) / 2147483647;
+  const rows = Array.from({ length: count }, () => {
+    const [age, pressure, other] = [30 + 50 * random(), 100 + 80 * random(), random()];
+    const smokes = random() < 0.4;
+    const ill = pressure + (smokes ? 15 : 0) + 20 * random() > 156;
+    return [age.toFixed(0), pressure.toFixed(1), smokes ? "yes" : "no", other.toFixed(2), ill ? "disease" : "healthy"];
+  });
+  return ["age,pressure,smoker,<script>,outcome", ...rows].join("\n") + "\n";
+}

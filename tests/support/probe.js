@@ -3,6 +3,7 @@
  * tab's links, and ways to damage them. Other tabs go by the names that the test gave them.
  */
 export function installProbe(name) {
+  if (!window.RTCPeerConnection) return;
   /** Those that are not closed. A page may hold only 500, so the probe must not keep the rest alive. */
   let connections = [];
   let made = 0;

@@ -36,6 +36,7 @@ export class World {
   #programs = [];
   #tabs = [];
   #files = 0;
+  #endings = [];
 
   constructor(context) {
     this.#context = context;
@@ -119,7 +120,12 @@ export class World {
 
   /** Opens a link, in a profile of its own unless one is given. */
   async open(url, profile) {
-    const tab = await Tab.open(profile ?? (await this.profile()), `tab-${this.#tabs.length + 1}`, url);
+    return this.adopt(async (name) => Tab.open(profile ?? (await this.profile()), name, url));
+  }
+
+  /** Names the tab that `open` makes, and prints its console if the test fails. */
+  async adopt(open) {
+    const tab = await open(`tab-${this.#tabs.length + 1}`);
     this.#tabs.push(tab);
     return tab;
   }
@@ -148,12 +154,18 @@ export class World {
     const print = (title, lines) => console.error(`\n--- ${title}\n${lines.slice(-LOG_LINES).join("\n")}`);
     for (const { name, status, log } of this.#programs) print(`${name} (${status ?? "running"})`, log.split("\n"));
     for (const tab of this.#tabs) {
-      const state = await tab.page.locator(".status").innerText({ timeout: 5000 }).catch(() => "closed");
+      const state = await tab.text(".status", { timeout: 5000 }).catch(() => "closed");
       print(`${tab.name} (${state.replace(/\s+/g, " ")})`, tab.console.map(({ type, text }) => `${type}: ${text}`));
     }
   }
 
+  /** Has something done when the test is over. The last to be asked for is done first. */
+  atEnd(ending) {
+    this.#endings.unshift(ending);
+  }
+
   async end() {
+    for (const ending of this.#endings) await ending();
     await Promise.all(this.#programs.map((program) => program.kill()));
     await (await this.#browser)?.close();
     rmSync(this.folder, { recursive: true, force: true });

@@ -51,11 +51,11 @@ export class Tab {
 
   /** The start of its key, by which logs name it. */
   key() {
-    return this.page.locator("#key").innerText();
+    return this.text("#key");
   }
 
-  text() {
-    return this.page.locator("body").innerText();
+  text(selector = "body", options = {}) {
+    return this.page.locator(selector).innerText(options);
   }
 
   /** Waits for the page to show something, and returns the match. */
