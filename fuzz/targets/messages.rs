@@ -142,6 +142,7 @@ fn bodies(identity: &Identity, invite: &Invite) -> Vec<Body> {
         helper: Some(check_in.clone()),
         quorums: Quorums::cohort(8, None).unwrap(),
         node_key: seal_key,
+        speed: 500,
         key_commitment: digest,
     };
     let steps = [

@@ -15,11 +15,6 @@ pub const LINK_WAIT: Millis = 12_000;
 /// How often a holder asks again for missing shares: once for each route after the direct one.
 pub const REPAIRS: u32 = 2;
 
-/// How long a holder waits for shares before each repair. It allows for half a megabyte a second.
-pub fn repair_wait(scheme: &Scheme, dealers: usize) -> Millis {
-    4000 + scheme.share_len() as Millis * dealers as Millis / 500
-}
-
 /// A peer's word that it is ready for one plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckIn {
@@ -65,6 +60,8 @@ pub struct Plan {
     pub node_key: SealKey,
     /// Fixes the verification key before anybody deals.
     pub key_commitment: Digest,
+    /// The bytes a millisecond that its deadlines expect of each link.
+    pub speed: u32,
 }
 
 impl Statement for Plan {
@@ -72,6 +69,16 @@ impl Statement for Plan {
 }
 
 impl Plan {
+    /// The bytes of the shares that one holder gets.
+    pub fn bytes_held(&self, scheme: &Scheme) -> usize {
+        scheme.share_len().saturating_mul(self.roster.len())
+    }
+
+    /// How long a holder waits for shares before each repair.
+    pub fn repair_wait(&self, scheme: &Scheme) -> Millis {
+        4000 + self.bytes_held(scheme) as Millis / Millis::from(self.speed.max(1))
+    }
+
     /// The holders, in the order of their shares.
     pub fn holders(&self) -> &[Signed<CheckIn>] {
         self.helper.as_ref().map_or(&self.roster, std::slice::from_ref)

@@ -17,7 +17,9 @@ use crate::{
 
 /// How many strangers are each reported as they are turned away. Later ones are, ever more rarely.
 const STRANGERS_TOLD: u32 = 1000;
+/// News goes to everybody, so the more there are, the more changes are folded into it.
 const NEWS_DELAY: Millis = 100;
+const TOLD_A_MILLISECOND: usize = 4;
 
 impl Node {
     pub(super) fn hello(&mut self, peer: PeerKey, pass: Signed<Pass>, tab: bool) {
@@ -51,13 +53,13 @@ impl Node {
             Err(refusal) => return self.turn_away(peer, refusal),
         }
         let was_stuck = self.reason_to_wait().is_some();
-        let Some(member) = self.members.all.get_mut(&peer) else { return };
-        (member.joined, member.fetched) = (Some(self.now), 0);
+        let Some(member) = self.members.set_joined(peer, Some(self.now)) else { return };
+        member.fetched = 0;
         let who = member.who.clone();
         if let Some(login) = self.turn.as_ref().filter(|_| who.tab) {
             self.out.send(peer, Body::Turn(login.clone()));
         }
-        self.report(Report::Joined { who, joined: self.members.volunteers().count() });
+        self.report(Report::Joined { who, joined: self.members.joined() });
         self.plan_news();
         let gathering = self.announced.last_mut().and_then(|latest| latest.gathering.as_mut());
         match (&self.stage, gathering) {
@@ -118,24 +120,22 @@ impl Node {
 
     /// Takes a member out of the run until it joins again.
     pub(super) fn pause(&mut self, peer: PeerKey) {
-        let Some(member) = self.members.all.get_mut(&peer).filter(|member| member.joined.is_some()) else {
-            return;
-        };
-        (member.joined, member.told_lobby) = (None, None);
+        let Some(member) = self.members.set_joined(peer, None) else { return };
+        member.told_lobby = None;
         let who = member.who.clone();
         self.announced.iter_mut().filter_map(|it| it.gathering.as_mut()).for_each(|it| it.forget(&peer));
         match &mut self.stage {
             Stage::Scattering(parts) => parts.forget(peer),
-            Stage::Summing(summing) => summing.lose(peer, &mut self.out),
+            Stage::Summing(cohorts) => cohorts.lose(peer, &mut self.out),
             Stage::Finished => return self.tell_if_deserted(),
             _ => {}
         }
-        self.report(Report::Left { who, joined: self.members.volunteers().count() });
+        self.report(Report::Left { who, joined: self.members.joined() });
         self.plan_news();
     }
 
     pub(super) fn tell_if_deserted(&mut self) {
-        if self.members.volunteers().next().is_none() {
+        if self.members.joined() == 0 {
             self.out.host(Output::Deserted);
         }
     }
@@ -169,7 +169,7 @@ impl Node {
 
     /// What no round can start without, if anything is lacking.
     pub fn reason_to_wait(&self) -> Option<Waiting> {
-        let joined = self.members.volunteers().count();
+        let joined = self.members.joined();
         let least = if matches!(self.stage, Stage::Scattering(_)) { 1 } else { self.study.keys().cohort.min };
         match if self.started { Some(least) } else { self.options.start_at.map(|count| count.max(least)) } {
             None => Some(Waiting::Organiser { joined }),
@@ -180,7 +180,8 @@ impl Node {
     }
 
     pub(super) fn plan_news(&mut self) {
-        self.news_at.get_or_insert(self.now + NEWS_DELAY);
+        let delay = NEWS_DELAY.max((self.members.joined() / TOLD_A_MILLISECOND) as Millis);
+        self.news_at.get_or_insert(self.now + delay);
     }
 
     /// Tells the organiser and the members what is waited for, and members whom to link up with.

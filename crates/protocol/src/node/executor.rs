@@ -2,10 +2,10 @@
 
 use super::{
     Commit, Job, Node, Output,
+    cohorts::Cohorts,
     jobs::{self, Apply, Done, RootCall},
     parts::Parts,
     report::{Report, RoundReport},
-    summing::Summing,
 };
 use crate::{
     Millis,
@@ -15,6 +15,8 @@ use crate::{
     value::{GLOBALS_LIMIT, Scalar, TAG_LIMIT, Value},
 };
 
+const SURVEYED_A_MILLISECOND: usize = 100;
+
 pub enum Stage {
     /// Before this process's first task.
     Lobby,
@@ -23,7 +25,7 @@ pub enum Stage {
     Committed(Option<RoundReport>),
     /// Volunteers work, and check in.
     Gathering,
-    Summing(Summing),
+    Summing(Box<Cohorts>),
     Scattering(Parts),
     /// A task of the node is running.
     Working,
@@ -44,6 +46,7 @@ impl Node {
 
     /// Moves the run on as far as it can go.
     pub(super) fn advance(&mut self) {
+        self.survey_owed = false;
         if let Stage::Committed(report) = &mut self.stage {
             let report = report.take();
             self.tell_counted();
@@ -64,6 +67,18 @@ impl Node {
                 self.commit(None);
             }
             Stage::Awaiting => self.proceed(),
+            Stage::Gathering | Stage::Summing(_) | Stage::Scattering(_) if self.now < self.survey_at => {
+                self.survey_owed = true;
+            }
+            Stage::Gathering | Stage::Summing(_) | Stage::Scattering(_) => self.survey(),
+            _ => {}
+        }
+    }
+
+    /// Looks over everybody's progress. The more there are, the more seldom, so that the cost stays linear.
+    fn survey(&mut self) {
+        self.survey_at = self.now + (self.members.all.len() / SURVEYED_A_MILLISECOND) as Millis;
+        match &self.stage {
             Stage::Gathering => self.gather(),
             Stage::Summing(_) => self.sum(),
             Stage::Scattering(_) => self.scatter(),
@@ -174,7 +189,7 @@ impl Node {
             model: self.checkpoint.model.clone(),
             memory: self.checkpoint.memory.clone(),
             after_rollback: self.checkpoint.rolled_back,
-            volunteers: self.members.volunteers().count(),
+            volunteers: self.members.joined(),
             before: self.tested,
             statistics: self.checkpoint.statistics(&self.study),
             sums: std::mem::take(&mut self.updates),
@@ -275,8 +290,9 @@ impl Node {
 
     pub(super) fn stage_wakes_at(&self) -> Option<Millis> {
         match &self.stage {
+            _ if self.survey_owed => Some(self.survey_at),
             Stage::Gathering => self.gatherings().filter_map(|gathering| gathering.wake_at(self.now)).min(),
-            Stage::Summing(summing) => summing.wake_at(),
+            Stage::Summing(cohorts) => cohorts.wake_at(self.now),
             Stage::Scattering(parts) => parts.wake_at(self.now),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{MEMBER_LIMIT, report::Who};
+use super::{MEMBER_LIMIT, report::Who, speed::Speed};
 use crate::{Millis, PeerKey, Signed, identity::Pass, manifest::Task, message::Refusal};
 
 /// How many barred keys are remembered. Keys cost nothing to make, so the oldest are forgotten.
@@ -28,7 +28,7 @@ pub struct Member {
     pub who: Who,
     pub pass: Signed<Pass>,
     pub slice: Option<u32>,
-    /// When it agreed to the study.
+    /// When it agreed to the study. Only [`Members::set_joined`] changes this.
     pub joined: Option<Millis>,
     /// It missed the last training deadline, so rounds do not wait for it until it is heard from.
     pub lagging: bool,
@@ -36,6 +36,9 @@ pub struct Member {
     strikes: u32,
     /// Whether it was far slower than the others to deal, the last time.
     slow: bool,
+    pub speed: Speed,
+    /// How many of its shares went through the node, the last time. Of a newcomer, all are expected to.
+    pub relayed: usize,
     /// Rounds that it still sits out, unless it is needed to make a cohort.
     pub rest: u32,
     /// Rounds in a row that it was ready and found no seat.
@@ -78,12 +81,13 @@ pub struct Members {
     /// Hellos whose invites may be the helper's, kept until it has joined.
     pub before_helper: BTreeMap<PeerKey, (Signed<Pass>, bool)>,
     barred: VecDeque<PeerKey>,
+    joined: usize,
 }
 
 impl Members {
     pub fn new(node: PeerKey, helper: Option<PeerKey>) -> Self {
         let (all, admissions, before_helper, barred) = Default::default();
-        Self { node, helper, all, admissions, by_helper: None, before_helper, barred }
+        Self { node, helper, all, admissions, by_helper: None, before_helper, barred, joined: 0 }
     }
 
     pub fn honour(&mut self, admissions: Vec<Admission>) {
@@ -100,6 +104,7 @@ impl Members {
     pub fn hand_over(&mut self, next: &mut Self) -> Vec<(PeerKey, Signed<Pass>, bool)> {
         (next.admissions, next.barred) =
             (std::mem::take(&mut self.admissions), std::mem::take(&mut self.barred));
+        self.joined = 0;
         let members =
             std::mem::take(&mut self.all).into_iter().map(|(peer, it)| (peer, (it.pass, it.who.tab)));
         members
@@ -149,8 +154,7 @@ impl Members {
         if self.all.len() >= MEMBER_LIMIT && !helps {
             return Err(Refusal::Full);
         }
-        let users = |slice: &u32| self.all.values().filter(|member| member.slice == Some(*slice)).count();
-        let slice = (0..slices).min_by_key(users).filter(|_| !helps);
+        let slice = if helps || slices == 0 { None } else { self.least_used(slices) };
         let name = if helps {
             Some("the helper".to_owned())
         } else {
@@ -164,6 +168,8 @@ impl Members {
             lagging: false,
             strikes: 0,
             slow: false,
+            speed: Speed::default(),
+            relayed: usize::from(u16::MAX),
             rest: 0,
             left_over: 0,
             fetched: 0,
@@ -174,6 +180,27 @@ impl Members {
         };
         self.all.insert(peer, member);
         Ok(slice)
+    }
+
+    fn least_used(&self, slices: u32) -> Option<u32> {
+        let mut users = vec![0; slices as usize];
+        self.all.values().filter_map(|member| member.slice).for_each(|slice| users[slice as usize] += 1);
+        (0..slices).min_by_key(|&slice| users[slice as usize])
+    }
+
+    /// Has a member join or sit out. Gives nothing if that is no change.
+    pub fn set_joined(&mut self, peer: PeerKey, joined: Option<Millis>) -> Option<&mut Member> {
+        let member = self.all.get_mut(&peer).filter(|member| member.joined.is_some() != joined.is_some())?;
+        member.joined = joined;
+        if Some(peer) != self.helper {
+            self.joined = if joined.is_some() { self.joined + 1 } else { self.joined - 1 };
+        }
+        Some(member)
+    }
+
+    /// How many [`volunteers`](Self::volunteers) there are.
+    pub fn joined(&self) -> usize {
+        self.joined
     }
 
     /// Keeps a hello with an unknown invite, if the helper has yet to say which invites are its own. A

@@ -8,6 +8,7 @@ mod announcing;
 mod bound;
 mod checkpoint;
 mod cohort;
+mod cohorts;
 mod door;
 mod executor;
 mod gathering;
@@ -19,6 +20,7 @@ mod parts;
 mod progress;
 mod report;
 mod seating;
+mod speed;
 mod station;
 mod summing;
 
@@ -28,6 +30,7 @@ use self::{announcing::Announced, cohort::Garbled, executor::Stage, members::Mem
 pub use self::{
     bound::Bound,
     checkpoint::{Checkpoint, Counted},
+    cohorts::LOAD_LIMIT,
     jobs::{Done, Job},
     measures::Evaluation,
     members::Admission,
@@ -41,7 +44,7 @@ use crate::{
 };
 
 /// The most peers that a node holds at once.
-pub const MEMBER_LIMIT: usize = 4096;
+pub const MEMBER_LIMIT: usize = 16_000;
 
 type Out = Outbox<Output>;
 
@@ -160,6 +163,9 @@ pub struct Node {
     /// When to tell members of changes in their company. Waiting a little folds many changes into one.
     news_at: Option<Millis>,
     waiting: Option<Waiting>,
+    /// When everybody's progress may next be looked over, and whether an event calls for it.
+    survey_at: Millis,
+    survey_owed: bool,
     bytes: ByteCounts,
     now: Millis,
     out: Out,
@@ -200,6 +206,8 @@ impl Node {
             failing: 0,
             news_at: None,
             waiting: None,
+            survey_at: 0,
+            survey_owed: false,
             bytes: ByteCounts::default(),
             now: 0,
             identity,

@@ -1,18 +1,18 @@
 //! From a manifest to cohorts: whom to ask, who has checked in, and who sits with whom.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rand::seq::SliceRandom;
 
 use super::{
     Node,
     announcing::Announced,
-    cohort::{Cohort, Garbled},
+    cohort::Garbled,
+    cohorts::{Cohorts, Queued},
     executor::Stage,
     gathering::Gathering,
     report::{Report, RoundReport},
     seating::Seating,
-    summing::Summing,
 };
 use crate::{Body, Digest, PeerKey, Signed, graph::Phase, manifest::Task, plan::CheckIn, tasks::Code};
 
@@ -51,7 +51,7 @@ impl Node {
         let task = announced.manifest.value.task;
         match (&mut announced.gathering, &mut self.stage) {
             (Some(gathering), _) if gathering.asks(&from) => drop(gathering.declined.insert(from, code)),
-            (_, Stage::Summing(summing)) => summing.lose(from, &mut self.out),
+            (_, Stage::Summing(cohorts)) => cohorts.lose(from, &mut self.out),
             _ => {}
         }
         self.report_refusal(from, task, code);
@@ -79,7 +79,7 @@ impl Node {
             let viable = it.gathering.as_ref().is_some_and(|it| it.is_viable(now, keys.cohort.min));
             places.next().is_some_and(|place| place == latest || viable && place >= surplus)
         });
-        let joined = self.members.volunteers().count();
+        let joined = self.members.joined();
         let mut free: Vec<_> = self.members.volunteers().map(|member| member.who.peer).collect();
         free.retain(|peer| !self.gatherings().any(|gathering| gathering.asks(peer)));
         let Some(gathering) = self.announced.last_mut().and_then(|it| it.gathering.as_mut()) else { return };
@@ -109,7 +109,7 @@ impl Node {
         let (keys, helper) = (study.keys(), study.helper());
         let optional = task == Task::Evaluate || self.task().is_some_and(|task| task.phase != Phase::Round);
         let buffer = keys.aggregate.buffer.filter(|_| task == Task::Train);
-        let mut summing = Summing { task, cohorts: BTreeMap::new(), seated: BTreeMap::new(), training: 0 };
+        let mut summing = Cohorts::new(task, self.checkpoint.rounds + 1, self.now);
         let mut seating = Seating::default();
         for place in 0..self.announced.len() {
             let Announced { manifest, gathering: Some(gathering), .. } = &mut self.announced[place] else {
@@ -142,25 +142,28 @@ impl Node {
                 return self.without_sum(task, RoundReport::default());
             }
         }
+        self.start_cohorts(&mut summing);
         if !seating.0.is_empty()
-            && summing.cohorts.is_empty()
+            && summing.running.is_empty()
             && !matches!(task, Task::Statistics | Task::Report)
         {
             self.fail("has a sum that is too large to take", None);
         } else if !seating.0.is_empty() {
             self.report(Report::Seated(seating.0.clone()));
-            (self.seating, self.stage) = (seating, Stage::Summing(summing));
+            (self.seating, self.stage) = (seating, Stage::Summing(Box::new(summing)));
         }
     }
 
-    /// Starts these cohorts, from the check-ins of the announcement at `place`.
-    fn seat(&mut self, place: usize, cohorts: &Seating, summing: &mut Summing) {
+    /// Queues these cohorts, from the check-ins of the announcement at `place`.
+    fn seat(&mut self, place: usize, cohorts: &Seating, summing: &mut Cohorts) {
         let latest = self.announced.last().and_then(|it| it.gathering.as_ref()).map(Gathering::since);
         let Announced { manifest, gathering: open, .. } = &mut self.announced[place];
         let Some(mut gathering) = open.take() else { return };
         let (helper, task) = (self.study.helper(), summing.task);
         let buffered = self.study.keys().aggregate.buffer.is_some() && task == Task::Train;
-        summing.training = summing.training.max(latest.map_or(0, |since| self.now - since));
+        summing.report.phases.training =
+            latest.map_or(summing.report.phases.training, |since| self.now - since);
+        let manifest = Arc::new(manifest.value.clone());
 
         let mut late = 0;
         for (peer, member) in self.members.all.iter_mut().filter(|(_, member)| member.joined.is_some()) {
@@ -181,13 +184,11 @@ impl Node {
                 let Some(member) = self.members.all.get_mut(peer) else { continue };
                 (member.left_over, member.told_cohort) =
                     (0, if helper.is_some() { Vec::new() } else { peers.clone() });
-                summing.seated.insert(*peer, member.who.clone());
+                summing.seated.insert(*peer, (member.who.clone(), true));
             }
             let check_in = |peer: &PeerKey| gathering.check_ins[peer].clone();
-            let members = (peers.iter().map(check_in).collect(), helper.as_ref().map(check_in));
-            let (inputs, secrets) = ((&self.study, &manifest.value), self.secrets.split());
-            let cohort = Cohort::start(self.now, inputs, members, &self.identity, secrets, &mut self.out);
-            summing.cohorts.extend(cohort.map(|cohort| (cohort.hash(), cohort)));
+            let (roster, helper) = (peers.iter().map(check_in).collect(), helper.as_ref().map(check_in));
+            summing.queue.push_back(Queued { manifest: Arc::clone(&manifest), roster, helper });
         }
         cohorts.0.iter().flatten().for_each(|peer| gathering.forget(peer));
         *open = buffered.then_some(gathering);

@@ -105,7 +105,7 @@ impl Node {
             return self.fail(&format!("would gather more than {GLOBALS_LIMIT} bytes"), None);
         }
         let most = PART_LIMIT / gathered.max(inputs.values().map(Table::columns).sum()).clamp(1, PART_LIMIT);
-        let count = self.members.volunteers().count().max(items.div_ceil(most)).min(items);
+        let count = self.members.joined().max(items.div_ceil(most)).min(items);
         let part = |items| Part {
             items,
             holder: None,

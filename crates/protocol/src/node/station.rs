@@ -99,8 +99,7 @@ impl Station {
     }
 
     fn open_when_due(&mut self, now: Millis) {
-        let fetching =
-            |node: &Node| matches!(node.stage, Stage::Finished) && node.members.volunteers().next().is_some();
+        let fetching = |node: &Node| matches!(node.stage, Stage::Finished) && node.members.joined() > 0;
         let waits = self.run.as_ref().is_some_and(fetching);
         let Some((opening, _, said)) = self.next.take_if(|(_, at, _)| !waits || *at <= now) else { return };
         let Opening { study, checkpoint, options } = *opening;

@@ -1,16 +1,16 @@
-//! The cohorts of one attempt, and what becomes of their sums.
+//! What becomes of the cohorts' sums.
 
-use std::collections::BTreeMap;
-
+use learn::Combine;
 use secagg::Total;
 
 use super::{
-    Node, Out,
+    Node,
     checkpoint::Counted,
     cohort::Cohort,
+    cohorts::Cohorts,
     executor::Stage,
     measures::add_up,
-    report::{Failure, Fault, RoundReport, Who},
+    report::{Failure, Fault, Phases, RoundReport},
 };
 use crate::{
     Body, Digest, Millis, PeerKey, Signed,
@@ -25,33 +25,7 @@ use crate::{
 /// After this many attempts in a row that failed on the volunteers, more would only do the same.
 const FAILING_LIMIT: u32 = 3;
 
-pub struct Summing {
-    pub task: Task,
-    pub cohorts: BTreeMap<Digest, Cohort>,
-    /// Everybody in them, for naming those who are gone by the end.
-    pub seated: BTreeMap<PeerKey, Who>,
-    /// How long the volunteers took to check in.
-    pub training: Millis,
-}
-
-impl Summing {
-    /// Takes a member out of its cohort.
-    pub fn lose(&mut self, member: PeerKey, out: &mut Out) {
-        self.cohorts.values_mut().for_each(|cohort| cohort.lose(member, Fault::Left, out));
-    }
-
-    pub fn wake_at(&self) -> Option<Millis> {
-        self.cohorts.values().filter_map(Cohort::wake_at).min()
-    }
-}
-
-impl Stage {
-    pub fn cohort(&mut self, plan: &Digest) -> Option<&mut Cohort> {
-        if let Self::Summing(summing) = self { summing.cohorts.get_mut(plan) } else { None }
-    }
-}
-
-/// One cohort's good sum.
+/// The good sum of one cohort, or of several.
 pub struct Sum {
     pub dealers: usize,
     pub total: Total,
@@ -61,43 +35,63 @@ pub struct Sum {
     pub staleness: u32,
 }
 
+impl Sum {
+    /// Adds another's to this one, which is exact, or gives it back if they are not of a kind.
+    fn absorb(&mut self, other: Self) -> Option<Self> {
+        if (self.total.unit, self.staleness) != (other.total.unit, other.staleness) {
+            return Some(other);
+        }
+        self.dealers += other.dealers;
+        self.tally.add(other.tally);
+        self.total.integers.iter_mut().zip(other.total.integers).for_each(|(sum, more)| *sum += more);
+        self.total.scalars.iter_mut().zip(other.total.scalars).for_each(|(sum, more)| *sum += more);
+        None
+    }
+}
+
 impl Node {
-    /// Runs the cohorts. Once all are over, settles with their members and takes the good sums.
+    /// Runs the cohorts, and settles with the members of each that is over. Once all are, takes the good sums.
     pub(super) fn sum(&mut self) {
-        let Stage::Summing(summing) = &mut self.stage else { return };
-        summing.cohorts.values_mut().for_each(|cohort| cohort.advance(self.now, &mut self.out));
-        if summing.cohorts.values().any(|cohort| cohort.result.is_none()) {
+        let Stage::Summing(mut cohorts) = std::mem::replace(&mut self.stage, Stage::Working) else { return };
+        cohorts.running.values_mut().for_each(|cohort| cohort.advance(self.now, &mut self.out));
+        let over: Vec<_> = cohorts.running.extract_if(.., |_, cohort| cohort.result.is_some()).collect();
+        over.into_iter().for_each(|(_, cohort)| self.close(cohort, &mut cohorts));
+        self.start_cohorts(&mut cohorts);
+        if !cohorts.running.is_empty() {
+            self.stage = Stage::Summing(cohorts);
             return;
         }
-        let Stage::Summing(Summing { task, cohorts, seated, training }) =
-            std::mem::replace(&mut self.stage, Stage::Working)
-        else {
-            return;
-        };
-        let round = self.checkpoint.rounds + 1;
-        let mut report = RoundReport { round, cohorts: cohorts.len(), ..Default::default() };
-        let slowest = cohorts.values().map(|cohort| cohort.phases).max_by_key(|phases| phases.total());
-        report.phases = super::Phases { training, ..slowest.unwrap_or_default() };
-        let mut sums = Vec::new();
-        for mut cohort in cohorts.into_values() {
-            let result = self.judge(&mut cohort, &mut report);
-            self.settle(&cohort, result.is_err(), report.phases.total());
-            (report.bound, report.volunteers) =
-                (cohort.plan.bound, report.volunteers + cohort.plan.roster.len());
-            report.faults.extend(cohort.faults.iter().map(|(peer, fault)| (seated[peer].clone(), *fault)));
-            match result {
-                Ok(sum) => {
-                    report.counted += sum.dealers;
-                    report.staleness = report.staleness.max(sum.staleness);
-                    sums.push(sum);
-                }
-                Err(failure) => report.failures.push(failure),
-            }
-        }
+        let Cohorts { task, sums, mut report, since, .. } = *cohorts;
+        // Waiting for room counts as sharing.
+        let phases = &mut report.phases;
+        phases.sharing = (self.now - since).saturating_sub(phases.verifying + phases.releasing);
         match task {
             Task::Statistics | Task::Report => self.measured(task, &sums),
             _ if sums.is_empty() => self.without_sum(task, report),
             _ => self.take_sums(task, sums, report),
+        }
+    }
+
+    fn close(&mut self, mut cohort: Cohort, Cohorts { task, seated, sums, report, .. }: &mut Cohorts) {
+        let result = self.judge(&mut cohort, report);
+        let phases = Phases { training: report.phases.training, ..cohort.phases };
+        self.settle(&cohort, result.is_err(), phases.total());
+        if phases.total() >= report.phases.total() {
+            report.phases = phases;
+        }
+        (report.bound, report.volunteers) = (cohort.plan.bound, report.volunteers + cohort.plan.roster.len());
+        report.faults.extend(cohort.faults.iter().map(|(peer, fault)| (seated[peer].0.clone(), *fault)));
+        match result {
+            Ok(sum) => {
+                report.counted += sum.dealers;
+                report.staleness = report.staleness.max(sum.staleness);
+                // Only a median or a trimmed mean needs each cohort's own.
+                let apart = *task == Task::Train && self.study.keys().aggregate.combine != Combine::Mean;
+                let rest =
+                    sums.iter_mut().filter(|_| !apart).try_fold(sum, |sum, earlier| earlier.absorb(sum));
+                sums.extend(rest);
+            }
+            Err(failure) => report.failures.push(failure),
         }
     }
 
@@ -124,6 +118,12 @@ impl Node {
     /// Bars the guilty, rests those who held the cohort up, and breaks up a cohort that went badly.
     fn settle(&mut self, cohort: &Cohort, failed: bool, time: Millis) {
         let adaptive = cohort.plan.task == Task::Train && self.study.keys().train.deadline.is_none();
+        for peer in cohort.plan.roster.iter().chain(&cohort.plan.helper).map(Signed::peer) {
+            self.members.all.entry(peer).and_modify(|member| {
+                cohort.carriage(peer).into_iter().for_each(|carriage| member.speed.learn(carriage));
+                member.relayed = cohort.relayed_from(peer).unwrap_or(member.relayed);
+            });
+        }
         for peer in cohort.plan.roster.iter().map(Signed::peer) {
             let held_up = matches!(cohort.faults.get(&peer), Some(Fault::Silent | Fault::FalseSum));
             self.members.all.entry(peer).and_modify(|member| {

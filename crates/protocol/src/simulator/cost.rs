@@ -18,8 +18,6 @@ pub const REFUSAL: Millis = 5000;
 pub const NOTICE: RangeInclusive<Millis> = 15_000..=30_000;
 /// A durable write.
 pub const DISK: Millis = 10;
-/// The bytes that a connection carries in a millisecond.
-pub const BANDWIDTH: usize = 2500;
 /// How much slower than the quickest a volunteer's device may be.
 pub const SLOWNESS: RangeInclusive<f64> = 1.0..=3.0;
 /// How much slower than the quickest the usual device is.

@@ -58,6 +58,8 @@ pub struct Setup {
     pub gossip_loss: f64,
     /// The time that a message takes, apart from its size. A wide range reorders messages.
     pub latency: RangeInclusive<Millis>,
+    /// The bytes that a connection carries in a millisecond.
+    pub bandwidth: usize,
     /// The tasks that the node and every volunteer have, beside the built-in ones.
     pub tasks: Tasks,
 }
@@ -76,6 +78,7 @@ impl Setup {
             link_failure,
             gossip_loss,
             latency: 10..=60,
+            bandwidth: 2500,
             tasks: Tasks::default(),
         }
     }

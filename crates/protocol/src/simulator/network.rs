@@ -1,6 +1,9 @@
 //! The virtual network: ordered connections, direct links that may fail, and gossip.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
 use bytes::Bytes;
 use rand::RngExt;
@@ -28,6 +31,8 @@ pub struct Network {
     connections: u64,
     limits: BTreeMap<PeerKey, usize>,
     neighbours: BTreeMap<PeerKey, Vec<PeerKey>>,
+    /// Each pair of which either tab has named the other, both ways round.
+    named: BTreeSet<Pair>,
     /// These three hold each pair in order.
     dialling: BTreeSet<Pair>,
     linkable: BTreeMap<Pair, bool>,
@@ -51,10 +56,13 @@ fn ordered((one, other): Pair) -> Pair {
     (one.min(other), one.max(other))
 }
 
+fn pairs_of(peer: PeerKey) -> RangeInclusive<Pair> {
+    (peer, PeerKey([0; 32]))..=(peer, PeerKey([u8::MAX; 32]))
+}
+
 impl Network {
     fn peers_of(&self, peer: PeerKey) -> Vec<PeerKey> {
-        let ends = self.ends.range((peer, PeerKey([0; 32]))..=(peer, PeerKey([u8::MAX; 32])));
-        ends.map(|((_, other), _)| *other).collect()
+        self.ends.range(pairs_of(peer)).map(|((_, other), _)| *other).collect()
     }
 
     fn wants(&self, tab: PeerKey, other: PeerKey) -> bool {
@@ -125,7 +133,7 @@ impl Simulation {
     pub(super) fn transmit_bytes(&mut self, (from, to): Pair, bytes: Bytes, delay: Millis) {
         let earliest = self.now + delay + self.latency();
         let Some(end) = self.network.ends.get_mut(&(from, to)) else { return };
-        end.drained = end.drained.max(earliest) + (bytes.len() / cost::BANDWIDTH) as Millis;
+        end.drained = end.drained.max(earliest) + (bytes.len() / self.setup.bandwidth) as Millis;
         let (delay, connection) = (end.drained - self.now, Some(end.connection));
         self.schedule(delay, Due::Network(Arrival::Bytes { from, to, connection, bytes }));
     }
@@ -166,6 +174,7 @@ impl Simulation {
 
     fn set_neighbours(&mut self, tab: PeerKey, tabs: Vec<PeerKey>) {
         self.network.neighbours.insert(tab, tabs.clone());
+        self.network.named.extend(tabs.iter().flat_map(|&other| [(tab, other), (other, tab)]));
         tabs.into_iter().for_each(|other| self.dial((tab, other), 0));
         for other in self.network.peers_of(tab) {
             if other != self.node_key && !self.network.wants(tab, other) && !self.network.wants(other, tab) {
@@ -210,8 +219,12 @@ impl Simulation {
             self.tell(here, Event::Connected(there));
         }
         if other == node {
-            let lacking = |tab: &&PeerKey| self.network.wants(one, **tab) || self.network.wants(**tab, one);
-            let tabs: Vec<_> = self.network.neighbours.keys().filter(lacking).copied().collect();
+            let network = &self.network;
+            let lacking = |&tab: &PeerKey| {
+                network.wants(one, tab) && network.neighbours.contains_key(&tab) || network.wants(tab, one)
+            };
+            let tabs: Vec<_> =
+                network.named.range(pairs_of(one)).map(|pair| pair.1).filter(lacking).collect();
             tabs.into_iter().for_each(|tab| self.dial((one, tab), 0));
         }
     }

@@ -71,6 +71,7 @@ fn samples() -> Vec<(&'static str, Message)> {
         quorums: secagg::Quorums::cohort(16, None).unwrap(),
         node_key: SealKey([12; 32]),
         key_commitment: [13; 32],
+        speed: 500,
     };
     let plain = |body| message(body, Vec::new());
     let with =

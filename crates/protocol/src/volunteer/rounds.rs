@@ -14,7 +14,7 @@ use crate::{
     identity::Statement,
     manifest::{Ending, Manifest, Task},
     message::Step,
-    plan::{CheckIn, Plan, repair_wait},
+    plan::{CheckIn, Plan},
     tasks::Code,
     value::Scalar,
     worker::Job,
@@ -321,7 +321,7 @@ impl Rounds {
         let holder = plan.holder_index(me);
         let holding = holder.map(|_| {
             let least = self.study.least_dealers(plan.quorums);
-            Holder::new(admitted(&plan, peer), least, repair_wait(&scheme, plan.roster.len()))
+            Holder::new(admitted(&plan, peer), least, plan.repair_wait(&scheme))
         });
         peer.mesh.meet(
             now,

@@ -15,6 +15,7 @@ mod replays;
 mod rig;
 mod rounds;
 mod runs;
+mod scale;
 mod soak;
 mod stragglers;
 mod strategies;

@@ -19,11 +19,22 @@ const LEAST_LAG: Millis = 400;
 #[derive(Default)]
 pub struct Delivery {
     /// The pairs of dealer and holder whose share has been passed on.
-    relayed: BTreeSet<(PeerKey, PeerKey)>,
+    pub(super) relayed: BTreeSet<(PeerKey, PeerKey)>,
+    /// How many were expected to be.
+    pub(super) expected: usize,
+    pub(super) since: Millis,
+    /// How many shares had not come by the first repair.
+    pub(super) missed: usize,
     /// How often each holder has asked again.
     repairs: BTreeMap<usize, u32>,
     /// How long each dealer took to deal, quickest first.
     times: Vec<(PeerKey, Millis)>,
+}
+
+impl Delivery {
+    pub fn new(since: Millis, expected: usize) -> Self {
+        Self { since, expected, ..Self::default() }
+    }
 }
 
 impl Cohort {
@@ -83,6 +94,9 @@ impl Cohort {
             return;
         }
         *repairs += 1;
+        if *repairs == 1 {
+            self.delivery.missed += dealers.len().min(self.plan.roster.len());
+        }
         for (dealer, member) in (0..).zip(&self.plan.roster) {
             if dealers.contains(&dealer) && self.present.contains(&member.peer()) {
                 self.tell(member.peer(), Step::Resend { holder: holder as u16 }, out);

@@ -4,6 +4,7 @@
 //! that leaves or misses a deadline is out for good, even if it comes back.
 
 mod deal;
+mod links;
 mod release;
 mod verify;
 
@@ -22,7 +23,7 @@ use crate::{
     identity::Statement,
     manifest::Manifest,
     message::Step,
-    plan::{CheckIn, DealHeader, LINK_WAIT, Plan, commit_to_key, repair_wait},
+    plan::{CheckIn, DealHeader, LINK_WAIT, Plan, commit_to_key},
     seal::OpeningKey,
 };
 
@@ -76,10 +77,13 @@ pub struct Cohort {
 
 impl Cohort {
     /// Step 1: signs a plan and sends it. Gives nothing if the study does not allow such a cohort.
+    ///
+    /// `relayed` is how many of its shares are likely to go through the node.
     pub fn start(
         now: Millis,
         (study, manifest): (&Study, &Manifest),
         (roster, helper): (Vec<Signed<CheckIn>>, Option<Signed<CheckIn>>),
+        (speed, relayed): (u32, usize),
         identity: &Identity,
         mut secrets: Secrets,
         out: &mut Out,
@@ -96,6 +100,7 @@ impl Cohort {
             helper,
             node_key,
             key_commitment: commit_to_key(&key),
+            speed,
         };
         let mut cohort = Self {
             context: Context { plan: plan.digest(), scheme: study.scheme(&plan).ok()?, opening_key },
@@ -106,7 +111,7 @@ impl Cohort {
             deadline: None,
             present: plan.roster.iter().chain(&plan.helper).map(Signed::peer).collect(),
             headers: vec![None; plan.roster.len()],
-            delivery: Delivery::default(),
+            delivery: Delivery::new(now, relayed),
             verification: Verification::new(key, plan.holders().len()),
             release: Release::default(),
             faults: BTreeMap::new(),
@@ -129,7 +134,7 @@ impl Cohort {
 
     /// How long a holder waits before each repair.
     fn repair_wait(&self) -> Millis {
-        repair_wait(&self.context.scheme, self.plan.roster.len())
+        self.plan.repair_wait(&self.context.scheme)
     }
 
     /// Starts a phase. Its deadline leaves time after `from` for a slow device to handle every share.

@@ -1,0 +1,49 @@
+//! What a cohort asks of the node's memory, and what it shows of its members' links.
+
+use super::{Cohort, Phase};
+use crate::{
+    Millis, PeerKey,
+    node::{report::Fault, speed::Carriage},
+};
+
+/// The fetched sums, and the vectors that unmasking makes of them, as a multiple of the former.
+const SUM_COPIES: usize = 3;
+
+impl Cohort {
+    /// The most bytes that it is likely to have at the node at once, from now on.
+    pub fn load(&self, now: Millis) -> usize {
+        let scheme = &self.context.scheme;
+        let sharing = matches!(self.phase, Phase::Dealing | Phase::Delivering) && now < self.lighter_at();
+        let shares = self.delivery.expected.min(self.plan.roster.len() * self.plan.holders().len());
+        let relayed = if sharing { shares.saturating_mul(scheme.share_len()) } else { 0 };
+        relayed.saturating_add((SUM_COPIES * self.plan.quorums.threshold()).saturating_mul(scheme.sum_len()))
+    }
+
+    /// By then its shares have passed, and it only waits for stragglers, who must not keep other cohorts waiting.
+    pub fn lighter_at(&self) -> Millis {
+        self.delivery.since + self.repair_wait()
+    }
+
+    /// How many of a member's shares went through the node, if it dealt.
+    pub fn relayed_from(&self, member: PeerKey) -> Option<usize> {
+        self.headers[self.plan.dealer_index(member)?].as_ref()?;
+        Some(self.delivery.relayed.iter().filter(|(dealer, _)| *dealer == member).count())
+    }
+
+    /// What the round has shown of a member's links, if anything.
+    pub fn carriage(&self, member: PeerKey) -> Option<Carriage> {
+        let (dealers, holders) = (self.plan.roster.len(), self.plan.holders().len());
+        let silent = self.faults.values().filter(|&&fault| fault == Fault::Silent).count();
+        if 2 * self.delivery.missed > dealers * holders || 4 * silent > dealers {
+            return Some(Carriage::Jammed);
+        }
+        match self.faults.get(&member) {
+            Some(Fault::Silent | Fault::Unconfirmed | Fault::Disputed) => Some(Carriage::Late),
+            // A cohort that ends before its shares are checked has measured nothing.
+            None if self.phases.verifying > 0 => {
+                Some(Carriage::Timely(self.plan.bytes_held(&self.context.scheme), self.phases.sharing))
+            }
+            _ => None,
+        }
+    }
+}
