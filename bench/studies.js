@@ -1,17 +1,20 @@
 // Settings that turn the study of stripes into one for a benchmark.
 
-/** Each unit has 36 inputs, a bias and 3 outputs. */
-const UNITS = 25_000;
+/** About this many parameters, with so few examples that training costs little beside the protocol. */
+export function sized(parameters) {
+  // Each unit has 36 inputs, a bias and 3 outputs.
+  const units = Math.round(parameters / 40);
+  return {
+    parameters: units * 40 + 3,
+    examples: 8,
+    settings: {
+      model: `{layers=[{kind="dense",units=${units}},{kind="relu"}]}`,
+      train: "{rounds=1000,epochs=1,lr=0.0001,holdout=0}",
+    },
+  };
+}
 
-/** A million parameters, with so few examples that training costs little beside the protocol. */
-export const MILLION = {
-  parameters: UNITS * 40 + 3,
-  examples: 8,
-  settings: {
-    model: `{layers=[{kind="dense",units=${UNITS}},{kind="relu"}]}`,
-    train: "{rounds=1000,epochs=1,lr=0.0001,holdout=0}",
-  },
-};
+export const MILLION = sized(1_000_000);
 
 /** A controller holds each round back until `paceRound` asks for it. */
 export const PACED = {
