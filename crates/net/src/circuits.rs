@@ -203,7 +203,10 @@ impl Circuits {
                 let Some(key) = self.links.open(id, pair) else { return };
                 self.links.admit(key);
                 self.changes.push_back((key, true));
-                keys::peer_id(key).into_iter().for_each(|peer| self.mesh.linked(peer, now));
+                if let Some(peer) = keys::peer_id(key) {
+                    self.mesh.linked(peer, now);
+                    self.relays.found(peer);
+                }
             }
             SwarmEvent::Behaviour(BehaviourEvent::Ping(ping)) if behaviour::is_lost(&ping) => {
                 self.close(ping.connection);

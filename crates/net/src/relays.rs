@@ -90,9 +90,13 @@ impl Relays {
         Some(self.ways.entry(peer).insert_entry(way).get().relay)
     }
 
-    /// A circuit has opened, from either side.
+    /// A circuit is opening, from either side. The peer may yet refuse it.
     pub fn carries(&mut self, relay: usize, peer: PeerId) {
-        self.ways.insert(peer, Way { relay, misses: 0 });
+        self.ways.entry(peer).or_insert(Way { relay, misses: 0 }).relay = relay;
+    }
+
+    pub fn found(&mut self, peer: PeerId) {
+        self.ways.entry(peer).and_modify(|way| way.misses = 0);
     }
 
     /// A peer was not found. True once it has been sought at every relay.

@@ -3,7 +3,7 @@
 use protocol::relays::{Address, Order as Relay};
 
 use super::*;
-use crate::{relay_id, run_relay};
+use crate::{keys::peer_id, mesh::dials, relay_id, run_relay};
 
 /// A relay on a runtime of its own, so that dropping it closes every socket at once.
 struct Server {
@@ -80,12 +80,12 @@ async fn a_pair_talks_through_a_relay_and_moves_to_another_when_it_dies() {
 async fn a_machine_hears_that_no_relay_answers_or_that_its_peer_will_not_have_it() {
     let mut site = Site::new().await;
     let (server, mut one, mut other) = (Server::start(8), site.member(1).await, site.member(2).await);
-    one.reach(&[&Address { id: relay_id(&identity(9)), ..server.address.clone() }], other.key);
-    assert_eq!(one.next().await, Seen::Circuit(other.key, false));
-
-    if !crate::mesh::dials(crate::keys::peer_id(one.key).unwrap(), crate::keys::peer_id(other.key).unwrap()) {
+    if !dials(peer_id(one.key).unwrap(), peer_id(other.key).unwrap()) {
         std::mem::swap(&mut one, &mut other);
     }
+    other.reach(&[&Address { id: relay_id(&identity(9)), ..server.address.clone() }], one.key);
+    assert_eq!(other.next().await, Seen::Circuit(one.key, false));
+
     other.reach(&[&server.address], identity(3).key());
     one.reach(&[&server.address], other.key);
     one.until(Seen::Circuit(other.key, false)).await;
