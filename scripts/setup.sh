@@ -95,12 +95,12 @@ need_python() {
     echo "$*" >"$environment/packages"
 }
 
-# need_tool FOLDER PROGRAM CRATE VERSION puts a crate's program on the PATH, from the user's cache.
+# need_tool FOLDER PROGRAM CRATE VERSION puts a crate's programs on the PATH, from the user's cache.
 need_tool() {
     if [ ! -x "$cache/$1/bin/$2" ]; then
         say "Installing $2 $4 into $cache/$1"
         # Without optimisation it builds in a fraction of the time, and is fast enough.
-        cargo install "$3" --version "$4" --locked --bin "$2" --root "$cache/$1" \
+        cargo install "$3" --version "$4" --locked --root "$cache/$1" \
             --debug --config profile.dev.debug=false
     fi
     PATH=$cache/$1/bin:$PATH

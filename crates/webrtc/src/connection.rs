@@ -18,22 +18,26 @@ use futures::{
 use futures_timer::Delay;
 use libp2p::{
     PeerId,
-    core::muxing::{StreamMuxer, StreamMuxerEvent},
+    core::{
+        Endpoint,
+        muxing::{StreamMuxer, StreamMuxerEvent},
+    },
 };
 use send_wrapper::SendWrapper;
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{
-    RtcConfiguration, RtcDataChannel, RtcDataChannelEvent, RtcPeerConnection, RtcPeerConnectionState,
+    RtcDataChannel, RtcDataChannelEvent, RtcDataChannelState, RtcPeerConnection, RtcPeerConnectionState,
 };
 
 use crate::{
     Routes, Stream,
     browser::{Listener, property, thrown},
     stream::Channel,
+    transport::Settings,
 };
 
 /// The label of a channel that is no stream. It is there so that the offer asks for data channels.
-pub const INIT: &str = "init";
+const INIT: &str = "init";
 /// With this many streams open, a peer's further channels are closed.
 pub const STREAM_LIMIT: usize = 64;
 /// Closing an `RTCPeerConnection` fires no event, so its state is also looked at this often.
@@ -50,15 +54,16 @@ pub struct Connection {
 
 struct Shared {
     raw: RtcPeerConnection,
+    init: Option<RtcDataChannel>,
     inbound: RefCell<VecDeque<Stream>>,
     channels: RefCell<Vec<Weak<Channel>>>,
-    unread: Rc<Cell<usize>>,
+    allowance: Rc<Cell<usize>>,
     waker: AtomicWaker,
 }
 
 impl Shared {
     fn adopt(&self, raw: RtcDataChannel) -> Stream {
-        let (stream, channel) = Stream::new(raw, self.unread.clone());
+        let (stream, channel) = Stream::new(raw, self.allowance.clone());
         let mut channels = self.channels.borrow_mut();
         channels.retain(|channel| channel.strong_count() > 0);
         channels.push(channel);
@@ -97,12 +102,14 @@ impl Shared {
 }
 
 impl Connection {
-    pub(crate) fn new(configuration: &RtcConfiguration) -> io::Result<Self> {
+    pub(crate) fn new(settings: &Settings, side: Endpoint) -> io::Result<Self> {
+        let raw = RtcPeerConnection::new_with_configuration(&settings.configuration).map_err(thrown)?;
         let shared = Rc::new(Shared {
-            raw: RtcPeerConnection::new_with_configuration(configuration).map_err(thrown)?,
+            init: side.is_dialer().then(|| raw.create_data_channel(INIT)),
+            raw,
             inbound: RefCell::default(),
             channels: RefCell::default(),
-            unread: Rc::default(),
+            allowance: Rc::new(Cell::new(settings.unread_limit)),
             waker: AtomicWaker::new(),
         });
         let (accepting, changing, leaving) = (shared.clone(), shared.clone(), shared.clone());
@@ -171,6 +178,12 @@ impl StreamMuxer for Connection {
         self.shared.waker.register(cx.waker());
         while self.watch.poll_unpin(cx).is_ready() {
             self.watch.reset(WATCH_INTERVAL);
+            // No sooner, or a first stream might take its id before the peer has seen it close.
+            self.shared
+                .init
+                .iter()
+                .filter(|init| init.ready_state() == RtcDataChannelState::Open)
+                .for_each(RtcDataChannel::close);
         }
         let _ = self.routing.poll_unpin(cx);
         self.shared.check()?;

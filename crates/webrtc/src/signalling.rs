@@ -1,97 +1,29 @@
-//! The exchange of offer, answer and ICE candidates, over a connection that proves who the peer is.
+//! The exchange of offer, answer and ICE candidates.
 
-use std::{io, pin::pin, task::Poll, time::Duration};
+use std::{io, pin::pin};
 
-use asynchronous_codec::Framed;
-use futures::{
-    FutureExt, SinkExt, StreamExt, TryStreamExt,
-    channel::{mpsc, oneshot},
-    future::{self, Either},
-};
+use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt, channel::mpsc, future};
 use js_sys::{JSON, Promise};
-use libp2p::core::{
-    Endpoint,
-    muxing::{StreamMuxerBox, StreamMuxerExt, SubstreamBox},
-};
-use multistream_select::{Negotiated, Version, dialer_select_proto, listener_select_proto};
+use libp2p::core::Endpoint;
 use wasm_bindgen::JsCast;
-use web_sys::{
-    RtcConfiguration, RtcPeerConnection, RtcPeerConnectionIceEvent, RtcSdpType, RtcSessionDescriptionInit,
-};
+use web_sys::{RtcPeerConnection, RtcPeerConnectionIceEvent, RtcSdpType, RtcSessionDescriptionInit};
 
 use crate::{
     Connection,
-    browser::{Listener, property, settled, within},
-    connection::INIT,
+    browser::{Listener, property, settled},
+    carrier::Signals,
+    transport::Settings,
     wire::{Kind, Signal},
 };
 
-const PROTOCOL: &str = "/webrtc-signaling/0.0.1";
-/// The longest signal. An offer for data channels is under a kilobyte.
-const SIGNAL_LIMIT: usize = 16 << 10;
 /// The most ICE candidates that are sent, and the most that are taken.
 const CANDIDATE_LIMIT: usize = 64;
-/// How many streams a peer may be negotiating at once. Some try other protocols first.
-const NEGOTIATIONS: usize = 4;
-/// How long the carrier has to close politely.
-const CLOSING_TIME: Duration = Duration::from_secs(5);
 
-type Signals = Framed<Negotiated<SubstreamBox>, prost_codec::Codec<Signal>>;
-
-/// Makes a direct link with the peer at the other end of `carrier`, which is then closed.
-pub async fn link(
-    mut carrier: StreamMuxerBox,
-    side: Endpoint,
-    configuration: &RtcConfiguration,
-) -> io::Result<Connection> {
-    let outbound = match side {
-        Endpoint::Dialer => Some(future::poll_fn(|cx| carrier.poll_outbound_unpin(cx)).await?),
-        Endpoint::Listener => None,
-    };
-    let (inbound, _carrying) = carry(carrier);
-    let stream = match outbound {
-        Some(stream) => dialer_select_proto(stream, [PROTOCOL], Version::V1Lazy).await?.1,
-        None => {
-            let offers = inbound.map(|stream| listener_select_proto(stream, [PROTOCOL]));
-            let mut agreed =
-                offers.buffer_unordered(NEGOTIATIONS).filter_map(|result| future::ready(result.ok()));
-            agreed.next().await.ok_or(io::ErrorKind::UnexpectedEof)?.1
-        }
-    };
-    let mut signals = Framed::new(stream, prost_codec::Codec::new(SIGNAL_LIMIT));
-    let connection = exchange(&mut signals, side, configuration).await?;
-    // The link is up, so it does not wait for this. After a failure the stream is dropped, which resets it.
-    let _ = signals.close().now_or_never();
-    Ok(connection)
-}
-
-/// Keeps the carrier running, and passes on its inbound streams, until the returned guard is dropped.
-fn carry(mut carrier: StreamMuxerBox) -> (mpsc::Receiver<SubstreamBox>, oneshot::Sender<()>) {
-    let (mut opened, inbound) = mpsc::channel(NEGOTIATIONS);
-    let (guard, dropped) = oneshot::channel();
-    wasm_bindgen_futures::spawn_local(async move {
-        let running = future::poll_fn(|cx| -> Poll<io::Result<()>> {
-            while carrier.poll_unpin(cx)?.is_ready() {}
-            while let Poll::Ready(stream) = carrier.poll_inbound_unpin(cx)? {
-                let _ = opened.try_send(stream);
-            }
-            Poll::Pending
-        });
-        if let Either::Right(_) = future::select(running, dropped).await {
-            let _ = within(CLOSING_TIME, carrier.close()).await;
-        }
-    });
-    (inbound, guard)
-}
-
-async fn exchange(
-    signals: &mut Signals,
-    side: Endpoint,
-    configuration: &RtcConfiguration,
-) -> io::Result<Connection> {
+/// Makes a direct link with the peer. The side that dials makes the offer.
+pub async fn exchange(signals: &mut Signals, side: Endpoint, settings: &Settings) -> io::Result<Connection> {
     // No `RTCPeerConnection` is spent on a peer that sends no offer.
     let offer = if side.is_listener() { Some(expect(signals, Kind::Offer).await?) } else { None };
-    let connection = Connection::new(configuration)?;
+    let connection = Connection::new(settings, side)?;
     let raw = connection.raw();
 
     let (mut found, candidates) = mpsc::channel(CANDIDATE_LIMIT);
@@ -104,7 +36,6 @@ async fn exchange(
         set_remote(raw, RtcSdpType::Offer, &offer).await?;
         signals.send(Signal::new(Kind::Answer, set_local(raw, raw.create_answer()).await?)).await?;
     } else {
-        raw.create_data_channel(INIT);
         signals.send(Signal::new(Kind::Offer, set_local(raw, raw.create_offer()).await?)).await?;
         set_remote(raw, RtcSdpType::Answer, &expect(signals, Kind::Answer).await?).await?;
     }

@@ -23,7 +23,8 @@ use crate::{
     wire::{DATA_LIMIT, FRAME_LIMIT, Flag, Frame},
 };
 
-/// The most unread bytes that a connection holds, over all its streams.
+/// The most unread bytes that a connection holds over all its streams, unless the transport sets
+/// [another limit](crate::Transport::with_unread_limit).
 pub const UNREAD_LIMIT: usize = 4 << 20;
 /// Writes wait while the browser holds this many unsent bytes, and go on when it is down to half.
 pub const UNSENT_LIMIT: u32 = 1 << 20;
@@ -31,8 +32,8 @@ pub const UNSENT_LIMIT: u32 = 1 << 20;
 /// A stream of a [`Connection`](crate::Connection).
 ///
 /// Closing it ends the writing half, and waits until the peer has received everything. Dropping it
-/// resets whichever half is still open. A peer that breaks the framing or overfills the buffer makes
-/// reads fail with [`ErrorKind::InvalidData`].
+/// resets whichever half is still open. A peer that breaks the framing or overfills the buffer has
+/// the stream reset, and reads and writes fail with [`ErrorKind::InvalidData`].
 pub struct Stream {
     channel: SendWrapper<Rc<Channel>>,
     _listeners: SendWrapper<[Listener; 2]>,
@@ -52,7 +53,8 @@ enum Writing {
     #[default]
     Open,
     FinSent,
-    FinAcked,
+    /// The peer has acknowledged the FIN, or wants none of what came before it.
+    Closed,
     /// The peer reads no more.
     Stopped,
 }
@@ -71,8 +73,8 @@ struct State {
 pub struct Channel {
     raw: RtcDataChannel,
     state: RefCell<State>,
-    /// Unread bytes in all the connection's streams.
-    unread: Rc<Cell<usize>>,
+    /// How many more unread bytes the connection's streams may hold between them.
+    allowance: Rc<Cell<usize>>,
 }
 
 impl Channel {
@@ -95,6 +97,8 @@ impl Channel {
             && let Err(reason) = self.decode(state, message)
         {
             state.reading = Reading::Failed(reason);
+            // At once, for the reader may be stalled, and the peer would go on sending into nothing.
+            self.abandon(state);
         }
     }
 
@@ -112,10 +116,8 @@ impl Channel {
             codec.decode(&mut state.partial).map_err(|_| "its data channel frame is garbled")?
         {
             if let Some(data) = frame.data.filter(|_| state.reading == Reading::Open) {
-                if self.unread.get() + data.len() > UNREAD_LIMIT {
-                    return Err("it sent more than was asked for");
-                }
-                self.unread.update(|unread| unread + data.len());
+                let left = self.allowance.get().checked_sub(data.len());
+                self.allowance.set(left.ok_or("it sent too far ahead of the reader")?);
                 state.unread.extend(&data[..]);
             }
             // A flag from a later specification is ignored.
@@ -135,9 +137,23 @@ impl Channel {
             }
             (Flag::Reset, Reading::Open, _) => state.reading = Reading::Reset,
             (Flag::StopSending, _, Writing::Open) => state.writing = Writing::Stopped,
-            (Flag::FinAck, _, Writing::FinSent) => state.writing = Writing::FinAcked,
+            (Flag::FinAck, _, Writing::FinSent) => state.writing = Writing::Closed,
             _ => {}
         }
+    }
+
+    /// Resets whichever half is still open, and closes the channel.
+    fn abandon(&self, state: &State) {
+        if self.raw.ready_state() == RtcDataChannelState::Open {
+            // js-libp2p takes a channel that merely closes for the end of the data.
+            if state.writing == Writing::Open || state.check().is_err() {
+                let _ = self.send(Flag::Reset.into());
+            }
+            if matches!(state.reading, Reading::Open | Reading::Failed(_)) {
+                let _ = self.send(Flag::StopSending.into());
+            }
+        }
+        self.raw.close();
     }
 
     fn poll_room(&self, state: &mut State, cx: &Context) -> Poll<io::Result<()>> {
@@ -155,25 +171,26 @@ impl Channel {
 impl Drop for Channel {
     fn drop(&mut self) {
         let state = self.state.borrow();
-        self.unread.update(|unread| unread - state.unread.len());
-        if self.raw.ready_state() == RtcDataChannelState::Open {
-            if state.writing == Writing::Open {
-                let _ = self.send(Flag::Reset.into());
-            }
-            if matches!(state.reading, Reading::Open | Reading::Failed(_)) {
-                let _ = self.send(Flag::StopSending.into());
-            }
+        self.allowance.update(|left| left + state.unread.len());
+        self.abandon(&state);
+    }
+}
+
+impl State {
+    fn check(&self) -> io::Result<()> {
+        match self.reading {
+            Reading::Failed(reason) => Err(io::Error::new(ErrorKind::InvalidData, reason)),
+            _ => Ok(()),
         }
-        self.raw.close();
     }
 }
 
 impl Stream {
     /// Must be called in the task that made or announced the channel, or its first messages are lost.
-    pub(crate) fn new(raw: RtcDataChannel, unread: Rc<Cell<usize>>) -> (Self, Weak<Channel>) {
+    pub(crate) fn new(raw: RtcDataChannel, allowance: Rc<Cell<usize>>) -> (Self, Weak<Channel>) {
         raw.set_binary_type(RtcDataChannelType::Arraybuffer);
         raw.set_buffered_amount_low_threshold(UNSENT_LIMIT / 2);
-        let channel = Rc::new(Channel { raw, state: RefCell::default(), unread });
+        let channel = Rc::new(Channel { raw, state: RefCell::default(), allowance });
         let (receiving, changing) = (channel.clone(), channel.clone());
         let listeners = [
             Listener::new(&channel.raw, &["message"], move |event: MessageEvent| {
@@ -194,20 +211,20 @@ impl AsyncRead for Stream {
         let mut state = self.channel.state.borrow_mut();
         if !state.unread.is_empty() {
             let count = state.unread.read(out)?;
-            self.channel.unread.update(|unread| unread - count);
+            self.channel.allowance.update(|left| left + count);
             if state.unread.is_empty() {
                 state.unread.shrink_to(4 * FRAME_LIMIT);
             }
             return Poll::Ready(Ok(count));
         }
+        state.check()?;
         Poll::Ready(match state.reading {
             Reading::Finished => Ok(0),
-            Reading::Failed(reason) => Err(io::Error::new(ErrorKind::InvalidData, reason)),
             Reading::Open if !self.channel.is_closed() => {
                 state.reader = Some(cx.waker().clone());
                 return Poll::Pending;
             }
-            Reading::Open | Reading::Reset => Err(ErrorKind::ConnectionReset.into()),
+            _ => Err(ErrorKind::ConnectionReset.into()),
         })
     }
 }
@@ -215,6 +232,7 @@ impl AsyncRead for Stream {
 impl AsyncWrite for Stream {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let state = &mut *self.channel.state.borrow_mut();
+        state.check()?;
         if state.writing != Writing::Open {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
@@ -231,16 +249,20 @@ impl AsyncWrite for Stream {
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         let state = &mut *self.channel.state.borrow_mut();
+        state.check()?;
+        if state.writing == Writing::Stopped {
+            // The peer needs this to close the channel, unless it has done so already.
+            let _ = self.channel.send(Flag::Fin.into());
+            state.writing = Writing::Closed;
+        }
         if state.writing == Writing::Open {
             ready!(self.channel.poll_room(state, cx))?;
             self.channel.send(Flag::Fin.into())?;
             state.writing = Writing::FinSent;
         }
         match state.writing {
-            Writing::FinAcked | Writing::Stopped => Poll::Ready(Ok(())),
-            _ if self.channel.is_closed() || matches!(state.reading, Reading::Failed(_)) => {
-                Poll::Ready(Err(ErrorKind::BrokenPipe.into()))
-            }
+            Writing::Closed => Poll::Ready(Ok(())),
+            _ if self.channel.is_closed() => Poll::Ready(Err(ErrorKind::BrokenPipe.into())),
             _ => {
                 state.writer = Some(cx.waker().clone());
                 Poll::Pending

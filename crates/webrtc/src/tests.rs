@@ -23,9 +23,10 @@ use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 use web_sys::{RtcConfiguration, RtcDataChannel, RtcDataChannelState, RtcPeerConnectionState};
 
 use crate::{
-    Connection, Error, Stream, Transport, UNREAD_LIMIT,
+    Connection, Error, Route, Stream, Transport, UNREAD_LIMIT,
     browser::property,
     connection::STREAM_LIMIT,
+    route::selected_pair_uses_turn,
     wire::{DATA_LIMIT, FRAME_LIMIT, Flag, Frame, Kind, Signal},
 };
 
@@ -181,7 +182,10 @@ async fn a_writer_waits_for_the_browser_and_a_reader_holds_only_so_much() {
     // The connection is now full, so one more byte is too many, on whichever stream.
     let (mut excess, mut refusing) = (open(&mut one).await, accept(&mut other).await);
     excess.write_all(b"x").await.unwrap();
+    // The writer hears of it though nobody reads or drops the other end.
+    assert_eq!(read_all(&mut excess).await, Err(ErrorKind::ConnectionReset));
     assert_eq!(read_all(&mut refusing).await, Err(ErrorKind::InvalidData));
+    assert_eq!(refusing.write(b"x").await.unwrap_err().kind(), ErrorKind::InvalidData);
     assert_eq!(read_all(&mut unread).await.unwrap().len(), UNREAD_LIMIT);
 }
 
@@ -276,4 +280,41 @@ async fn no_offer_goes_to_the_wrong_peer_or_a_plain_address() {
     assert!(matches!(dialled, Err(Error::Unreached(_))) && accepted.is_err());
     let plain = tab().1.dial("/memory/7".parse().unwrap(), DIAL);
     assert!(matches!(plain, Err(TransportError::MultiaddrNotSupported(_))));
+}
+
+#[wasm_bindgen_test]
+async fn a_link_has_a_route_for_as_long_as_it_lasts() {
+    let ((_, dialler), (listener_id, listener)) = (tab(), tab());
+    let routes = dialler.routes();
+    assert_eq!(routes.get(&listener_id), None);
+    let (dialled, _accepted) = attempt(dialler, listener, listener_id).await;
+    assert_eq!((routes.get(&listener_id), routes.get(&tab().0)), (Some(Route::Direct), None));
+    drop(dialled);
+    assert_eq!(routes.get(&listener_id), None);
+}
+
+#[wasm_bindgen_test]
+fn either_end_of_the_selected_pair_may_be_a_turn_server() {
+    let uses_turn = |transport: &str, mark: &str, local: &str, remote: &str| {
+        let report = format!(
+            r#"{{"spare": {{"localCandidateId": "turn", "remoteCandidateId": "turn", "selected": false}},
+                "pair": {{"localCandidateId": "{local}", "remoteCandidateId": "{remote}" {mark}}},
+                "transport": {{{transport}}},
+                "host": {{"candidateType": "host"}},
+                "turn": {{"candidateType": "relay"}},
+                "hidden": {{"candidateType": "prflx", "relayProtocol": "tcp"}}}}"#
+        );
+        let map = js_sys::Map::new();
+        for entry in js_sys::Object::entries(&js_sys::JSON::parse(&report).unwrap().into()) {
+            map.set(&property(&entry, "0"), &property(&entry, "1"));
+        }
+        selected_pair_uses_turn(&map)
+    };
+    for (transport, mark) in [(r#""selectedCandidatePairId": "pair""#, ""), ("", r#", "selected": true"#)] {
+        assert_eq!(uses_turn(transport, mark, "host", "host"), Some(false));
+        for (local, remote) in [("turn", "host"), ("host", "turn"), ("hidden", "host")] {
+            assert_eq!(uses_turn(transport, mark, local, remote), Some(true));
+        }
+    }
+    assert_eq!(uses_turn("", "", "turn", "turn"), None);
 }

@@ -7,7 +7,11 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc,
+    future::{self, BoxFuture},
+};
 use libp2p::{
     Multiaddr, PeerId, TransportError,
     core::{
@@ -20,7 +24,7 @@ use libp2p::{
 use send_wrapper::SendWrapper;
 use web_sys::RtcConfiguration;
 
-use crate::{Connection, Routes, browser::within, signalling};
+use crate::{Connection, Routes, UNREAD_LIMIT, browser::within, carrier::Signalling, signalling::exchange};
 
 /// Why no direct link was made.
 #[derive(Debug, thiserror::Error)]
@@ -41,57 +45,93 @@ pub enum Error {
 /// The `/webrtc` transport. Put it before the relay's in a list of transports.
 pub struct Transport {
     signalling: Boxed<(PeerId, StreamMuxerBox)>,
-    configuration: SendWrapper<RtcConfiguration>,
+    settings: Settings,
+    /// Links that a peer began over a connection that this side had dialled: at most one for each dial.
+    reversed: (mpsc::UnboundedSender<Event>, mpsc::UnboundedReceiver<Event>),
+}
+
+/// What each link is made with.
+#[derive(Clone)]
+pub struct Settings {
+    pub configuration: SendWrapper<RtcConfiguration>,
+    pub unread_limit: usize,
     timeout: Duration,
     routes: Routes,
 }
 
-type Linking = BoxFuture<'static, Result<(PeerId, Connection), Error>>;
+type Linked = Result<(PeerId, Connection), Error>;
+type Linking = BoxFuture<'static, Linked>;
+type Event = TransportEvent<Linking, Error>;
 
 impl Transport {
     /// Signals over `signalling`, which must authenticate peers: a link has no handshake of its own.
     ///
     /// It uses no ICE server, so it contacts nobody but the peer.
     pub fn new(signalling: Boxed<(PeerId, StreamMuxerBox)>) -> Self {
-        let configuration = SendWrapper::new(RtcConfiguration::new());
-        Self { signalling, configuration, timeout: Duration::from_secs(20), routes: Routes::default() }
+        let settings = Settings {
+            configuration: SendWrapper::new(RtcConfiguration::new()),
+            unread_limit: UNREAD_LIMIT,
+            timeout: Duration::from_secs(20),
+            routes: Routes::default(),
+        };
+        Self { signalling, settings, reversed: mpsc::unbounded() }
     }
 
     /// Sets what each `RTCPeerConnection` is made with, such as STUN and TURN servers.
-    pub fn with_configuration(self, configuration: RtcConfiguration) -> Self {
-        Self { configuration: SendWrapper::new(configuration), ..self }
+    pub fn with_configuration(mut self, configuration: RtcConfiguration) -> Self {
+        *self.settings.configuration = configuration;
+        self
     }
 
     /// Sets how long signalling and ICE may take once the peer is reached. The default is 20 seconds.
-    pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// Sets how far the readers of a connection's streams may fall behind, in bytes, over all of them. A
+    /// stream that goes beyond it fails. The default is [`UNREAD_LIMIT`].
+    pub fn with_unread_limit(mut self, bytes: usize) -> Self {
+        self.settings.unread_limit = bytes;
+        self
     }
 
     /// A handle that tells which links go through TURN. Take it before the transport goes into a swarm.
     pub fn routes(&self) -> Routes {
-        self.routes.clone()
+        self.settings.routes.clone()
+    }
+}
+
+impl Settings {
+    async fn link(
+        self,
+        peer: PeerId,
+        signalling: impl Future<Output = io::Result<Signalling>>,
+        side: Endpoint,
+    ) -> Linked {
+        let linking = within(self.timeout, async {
+            let mut signalling = signalling.await?;
+            let connection = exchange(&mut signalling.signals, side, &self).await?;
+            signalling.finish();
+            Ok(connection.list_in(self.routes.clone(), peer).await)
+        });
+        Ok((peer, linking.await.map_err(|cause| Error::Link { peer, cause })?))
     }
 
-    fn link(
-        &self,
-        reaching: impl Future<Output = io::Result<(PeerId, StreamMuxerBox)>> + 'static,
-        side: Endpoint,
-        expected: Option<PeerId>,
-    ) -> Linking {
-        let (configuration, timeout, routes) = ((*self.configuration).clone(), self.timeout, self.routes());
-        SendWrapper::new(async move {
-            let (peer, carrier) = reaching.await.map_err(Error::Unreached)?;
-            // An offer shows this tab's addresses, so it goes to nobody else.
-            if expected.is_some_and(|expected| expected != peer) {
-                return Err(Error::Unreached(io::Error::other(format!("{peer} answered in its place"))));
-            }
-            let linking = within(timeout, async {
-                Ok(signalling::link(carrier, side, &configuration).await?.list_in(routes, peer).await)
-            });
-            Ok((peer, linking.await.map_err(|cause| Error::Link { peer, cause })?))
-        })
-        .boxed()
+    /// The specification lets either end of a carrier make an offer. js-libp2p does so if it dials a peer
+    /// that has just dialled it.
+    fn reverse(self, peer: PeerId, signalling: Signalling) -> Event {
+        TransportEvent::Incoming {
+            listener_id: ListenerId::next(),
+            upgrade: boxed(self.link(peer, future::ok(signalling), Endpoint::Listener)),
+            local_addr: Protocol::WebRTC.into(),
+            send_back_addr: Protocol::P2p(peer).into(),
+        }
     }
+}
+
+fn boxed(linking: impl Future<Output = Linked> + 'static) -> Linking {
+    SendWrapper::new(linking).boxed()
 }
 
 /// Takes the peer id off the end of an address, if it has one.
@@ -136,12 +176,26 @@ impl libp2p::Transport for Transport {
     }
 
     fn dial(&mut self, address: Multiaddr, options: DialOpts) -> Result<Linking, TransportError<Error>> {
-        let (carrier, peer) = without_webrtc(&address)?;
+        let (carrier, expected) = without_webrtc(&address)?;
         let reaching = self.signalling.dial(carrier, options).map_err(|error| refused(error, address))?;
-        Ok(self.link(reaching, Endpoint::Dialer, peer))
+        let (settings, reversed) = (self.settings.clone(), self.reversed.0.clone());
+        Ok(boxed(async move {
+            let (peer, carrier) = reaching.await.map_err(Error::Unreached)?;
+            // An offer shows this tab's addresses, so it goes to nobody else.
+            if expected.is_some_and(|expected| expected != peer) {
+                return Err(Error::Unreached(io::Error::other(format!("{peer} answered in its place"))));
+            }
+            let answering = settings.clone();
+            let on_inbound =
+                move |signalling| drop(reversed.unbounded_send(answering.reverse(peer, signalling)));
+            settings.link(peer, Signalling::open(carrier, on_inbound), Endpoint::Dialer).await
+        }))
     }
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<TransportEvent<Linking, Error>> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Event> {
+        if let Poll::Ready(Some(event)) = self.reversed.1.poll_next_unpin(cx) {
+            return Poll::Ready(event);
+        }
         let mut event = ready!(Pin::new(&mut self.signalling).poll(cx));
         if let TransportEvent::NewAddress { listen_addr: address, .. }
         | TransportEvent::AddressExpired { listen_addr: address, .. }
@@ -149,7 +203,13 @@ impl libp2p::Transport for Transport {
         {
             *address = with_webrtc(address.clone());
         }
-        let event = event.map_upgrade(|reaching| self.link(reaching, Endpoint::Listener, None));
+        let settings = self.settings.clone();
+        let event = event.map_upgrade(|reaching| {
+            boxed(async move {
+                let (peer, carrier) = reaching.await.map_err(Error::Unreached)?;
+                settings.link(peer, Signalling::accept(carrier), Endpoint::Listener).await
+            })
+        });
         Poll::Ready(event.map_err(Error::Unreached))
     }
 }
