@@ -4,7 +4,7 @@ use std::{io, pin::pin, rc::Rc, task::Poll, time::Duration};
 
 use asynchronous_codec::Framed;
 use futures::{
-    SinkExt, StreamExt, TryStreamExt,
+    SinkExt, StreamExt,
     channel::{mpsc, oneshot},
     future::{self, Either},
 };
@@ -57,12 +57,11 @@ impl Signalling {
 
     /// Closes in the background. The carrier stays until the peer has closed its half too, since
     /// js-libp2p gives up a link whose signalling it cannot close.
-    pub fn finish(mut self) {
+    pub fn finish(mut self, read_rest: impl AsyncFnOnce(&mut Signals) -> io::Result<()> + 'static) {
         spawn_local(async move {
             let closing = async {
                 self.signals.close().await?;
-                while self.signals.try_next().await?.is_some() {}
-                Ok(())
+                read_rest(&mut self.signals).await
             };
             let _ = within(CLOSING_TIME, closing).await;
             drop(self);

@@ -72,11 +72,13 @@ impl Routes {
 }
 
 async fn uses_turn(raw: &RtcPeerConnection) -> Option<bool> {
-    selected_pair_uses_turn(settled(raw.get_stats()).await.ok()?.unchecked_ref())
+    let report = settled(raw.get_stats()).await.ok()?;
+    let sdp = property(&property(raw, "remoteDescription"), "sdp").as_string().unwrap_or_default();
+    selected_pair_uses_turn(report.unchecked_ref(), &sdp)
 }
 
 /// Reads an `RTCStatsReport`, which has the methods of a map. None if no pair of candidates is selected.
-pub fn selected_pair_uses_turn(report: &Map) -> Option<bool> {
+pub fn selected_pair_uses_turn(report: &Map, remote_sdp: &str) -> Option<bool> {
     let named = |entry: &JsValue, field| report.get(&property(entry, field));
     // The standard has the transport name the pair. Firefox marks the pair itself.
     let pair = report.values().into_iter().flatten().find_map(|entry| {
@@ -86,6 +88,15 @@ pub fn selected_pair_uses_turn(report: &Map) -> Option<bool> {
     Some(["localCandidateId", "remoteCandidateId"].into_iter().any(|side| {
         let candidate = named(&pair, side);
         // Behind a TURN server that has a NAT of its own, only the protocol gives the candidate away.
-        property(&candidate, "candidateType") == "relay" || property(&candidate, "relayProtocol").is_truthy()
+        property(&candidate, "candidateType") == "relay"
+            || property(&candidate, "relayProtocol").is_truthy()
+            || offered_as_relay(&candidate, remote_sdp)
     }))
+}
+
+/// Firefox goes on calling a candidate peer-reflexive if its packets came before the peer's word of it.
+fn offered_as_relay(candidate: &JsValue, sdp: &str) -> bool {
+    let address = property(candidate, "address").as_string();
+    let port = property(candidate, "port").as_f64().map(|port| port as u16);
+    address.zip(port).is_some_and(|(address, port)| sdp.contains(&format!(" {address} {port} typ relay")))
 }

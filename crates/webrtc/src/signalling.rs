@@ -2,7 +2,7 @@
 
 use std::{io, pin::pin};
 
-use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt, channel::mpsc, future};
+use futures::{FutureExt, SinkExt, Stream, StreamExt, TryStreamExt, channel::mpsc, future};
 use js_sys::{JSON, Promise};
 use libp2p::core::Endpoint;
 use wasm_bindgen::JsCast;
@@ -43,8 +43,7 @@ pub async fn exchange(signals: &mut Signals, side: Endpoint, settings: &Settings
     // The peer may connect first and end the signalling, so from here on only ICE decides.
     let (outgoing, incoming) = signals.split();
     let sending = candidates.take(CANDIDATE_LIMIT).map(Ok).forward(outgoing);
-    let taking = incoming.take(CANDIDATE_LIMIT).try_for_each(|signal| add_candidate(raw, signal).map(Ok));
-    let trickle = future::join(sending, taking).then(|_| future::pending());
+    let trickle = future::join(sending, add_candidates(raw, incoming)).then(|_| future::pending());
     future::select(pin!(connection.connected()), pin!(trickle)).await.factor_first().0?;
     Ok(connection)
 }
@@ -68,6 +67,13 @@ async fn set_remote(raw: &RtcPeerConnection, kind: RtcSdpType, sdp: &str) -> io:
     let description = RtcSessionDescriptionInit::new(kind);
     description.set_sdp(sdp);
     settled(raw.set_remote_description(&description)).await.map(drop)
+}
+
+pub async fn add_candidates<E>(
+    raw: &RtcPeerConnection,
+    signals: impl Stream<Item = Result<Signal, E>>,
+) -> Result<(), E> {
+    signals.take(CANDIDATE_LIMIT).try_for_each(|signal| add_candidate(raw, signal).map(Ok)).await
 }
 
 /// One candidate that this browser cannot use is no reason to give up on the others.

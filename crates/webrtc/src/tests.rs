@@ -302,17 +302,19 @@ fn either_end_of_the_selected_pair_may_be_a_turn_server() {
                 "transport": {{{transport}}},
                 "host": {{"candidateType": "host"}},
                 "turn": {{"candidateType": "relay"}},
+                "early": {{"candidateType": "prflx", "address": "192.0.2.7", "port": 5000}},
+                "mapped": {{"candidateType": "prflx", "address": "192.0.2.7", "port": 500}},
                 "hidden": {{"candidateType": "prflx", "relayProtocol": "tcp"}}}}"#
         );
         let map = js_sys::Map::new();
         for entry in js_sys::Object::entries(&js_sys::JSON::parse(&report).unwrap().into()) {
             map.set(&property(&entry, "0"), &property(&entry, "1"));
         }
-        selected_pair_uses_turn(&map)
+        selected_pair_uses_turn(&map, "a=candidate:1 1 udp 9 192.0.2.7 5000 typ relay raddr 0.0.0.0 rport 0")
     };
     for (transport, mark) in [(r#""selectedCandidatePairId": "pair""#, ""), ("", r#", "selected": true"#)] {
-        assert_eq!(uses_turn(transport, mark, "host", "host"), Some(false));
-        for (local, remote) in [("turn", "host"), ("host", "turn"), ("hidden", "host")] {
+        assert_eq!(uses_turn(transport, mark, "host", "mapped"), Some(false));
+        for (local, remote) in [("turn", "host"), ("host", "turn"), ("hidden", "host"), ("host", "early")] {
             assert_eq!(uses_turn(transport, mark, local, remote), Some(true));
         }
     }

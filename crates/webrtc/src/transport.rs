@@ -24,7 +24,12 @@ use libp2p::{
 use send_wrapper::SendWrapper;
 use web_sys::RtcConfiguration;
 
-use crate::{Connection, Routes, UNREAD_LIMIT, browser::within, carrier::Signalling, signalling::exchange};
+use crate::{
+    Connection, Routes, UNREAD_LIMIT,
+    browser::within,
+    carrier::Signalling,
+    signalling::{add_candidates, exchange},
+};
 
 /// Why no direct link was made.
 #[derive(Debug, thiserror::Error)]
@@ -112,7 +117,9 @@ impl Settings {
         let linking = within(self.timeout, async {
             let mut signalling = signalling.await?;
             let connection = exchange(&mut signalling.signals, side, &self).await?;
-            signalling.finish();
+            // A late candidate may give a better route, or show that this one goes through TURN.
+            let raw = connection.raw().clone();
+            signalling.finish(async move |signals| Ok(add_candidates(&raw, signals).await?));
             Ok(connection.list_in(self.routes.clone(), peer).await)
         });
         Ok((peer, linking.await.map_err(|cause| Error::Link { peer, cause })?))
