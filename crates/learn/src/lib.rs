@@ -1,4 +1,4 @@
-//! Small neural networks, trained on one thread with SIMD, natively or in WebAssembly.
+//! Small neural networks, trained with SIMD, natively or in WebAssembly.
 //!
 //! A model is an [`Architecture`] and one flat vector of parameters, in PyTorch's order and layout. A [`Trainer`]
 //! improves that vector on some [`Examples`], and [`Combine`] merges the updates of several cohorts. Randomness is
@@ -41,6 +41,7 @@
 //! | train it | [`Trainer::train`] or [`Trainer::train_private`], with [`Sgd`] or [`AdamW`] and a [`Schedule`] |
 //! | train in slices, or with a [`Pull`] | [`Trainer::begin`], [`Trainer::advance`], [`Trainer::finish`] |
 //! | turn the mean update into the next model | [`strategies`] |
+//! | train on several threads | [`Trainer::with_threads`] |
 //! | weigh classes | [`Trainer::set_class_weights`], [`balanced_weights`] |
 //! | share only what trains | [`Architecture::update`], [`Architecture::apply`], [`Architecture::trainable_count`] |
 //! | measure it | [`Trainer::evaluate`], and [`Trainer::report`] for a confusion matrix and AUC that can be summed |
@@ -51,8 +52,8 @@
 //! # Inside
 //!
 //! Examples go through the network a few dozen at a time. Activations are matrices with a row for each feature and a
-//! column, or *lane*, for each example. A row of an image is then contiguous, so a convolution is a matrix product that
-//! reads its input in place, and pooling, ReLU and per-example norms work on whole SIMD vectors.
+//! column, or *lane*, for each example. A row of an image is then contiguous, so a convolution is a matrix product over
+//! runs of its input, and pooling, ReLU and per-example norms work on whole SIMD vectors.
 
 mod architecture;
 mod builder;

@@ -1,8 +1,12 @@
-//! Softmax cross-entropy and squared error, for one example's scores.
+//! Softmax cross-entropy and squared error, for the examples in the network.
 
-use ndarray::{ArrayView1, ArrayViewMut1, Zip};
+use fearless_simd::{Level, dispatch, prelude::*};
+use ndarray::Axis;
 
-use crate::{Examples, Output};
+use crate::{
+    Examples, Output,
+    kernels::{MAX_LANES, functions::exp, load, matrix, store},
+};
 
 /// A class this far below the best has a probability under 1e-13, and is given none. Gradients that small teach nothing,
 /// and lead to subnormal numbers, which many processors handle very slowly.
@@ -27,65 +31,122 @@ pub struct Loss {
     pub class_weights: Vec<f32>,
 }
 
+/// What the model should say of a row.
+#[derive(Clone, Copy)]
+pub enum Answer {
+    Class(usize),
+    Value(f32),
+}
+
 impl Loss {
-    /// The row's loss, and whether its class has the top score. A broken model is never right.
-    pub fn judge(&self, scores: ArrayView1<f32>, examples: &dyn Examples, row: usize) -> (f64, bool) {
-        if self.output == Output::Value {
-            return ((f64::from(scores[0]) - f64::from(examples.target(row))).powi(2), false);
+    /// Writes the prediction for the row in this lane: the probability of each class, or the one value.
+    pub fn predict(&self, scores: &Scores, lane: usize, prediction: &mut [f32]) {
+        match self.output {
+            Output::Value => prediction[0] = scores.values[lane],
+            Output::Classes(_) => {
+                let odds = scores.odds[lane..].iter().step_by(scores.lanes);
+                prediction.iter_mut().zip(odds).for_each(|(to, odds)| *to = odds / scores.totals[lane]);
+            }
         }
-        let label = examples.label(row);
-        let Some(&own) = scores.get(label) else { return (f64::INFINITY, false) };
-        let top = top(scores);
-        let total: f32 = scores.iter().map(|score| (score - top).exp()).sum();
-        let loss = f64::from(total).ln() + f64::from(top) - f64::from(own);
-        (loss, loss.is_finite() && best(scores) == Some(label))
     }
 
-    /// Writes the loss's gradient, times `scale`. A row without a usable answer leaves `gradient` as it is.
-    pub fn differentiate(
-        &self,
-        scores: ArrayView1<f32>,
-        examples: &dyn Examples,
-        row: usize,
-        scale: f32,
-        mut gradient: ArrayViewMut1<f32>,
-    ) {
+    pub fn answer(&self, examples: &dyn Examples, row: usize) -> Answer {
         match self.output {
-            Output::Value => {
-                let target = examples.target(row);
-                if target.is_finite() {
-                    gradient[0] = 2.0 * scale * (scores[0] - target);
+            Output::Value => Answer::Value(examples.target(row)),
+            Output::Classes(_) => Answer::Class(examples.label(row)),
+        }
+    }
+
+    /// Turns the odds into the loss's gradient, times `scale`. It is zero in a lane without a usable answer.
+    pub fn differentiate(&self, scores: Scores, answers: &[Answer], scale: f32) {
+        let Scores { level, lanes, values, odds: gradient, totals, .. } = scores;
+        let mut factors = [0.0; MAX_LANES];
+        for (lane, answer) in answers.iter().enumerate() {
+            match *answer {
+                Answer::Value(target) if target.is_finite() => {
+                    (gradient[lane], factors[lane]) = (values[lane] - target, 2.0 * scale);
                 }
-            }
-            Output::Classes(classes) => {
-                let label = examples.label(row);
-                if label < classes {
-                    let scale = scale * self.class_weights.get(label).unwrap_or(&1.0);
-                    softmax(scores, scale, gradient.view_mut());
-                    gradient[label] -= scale;
+                Answer::Class(label) if label < self.output.units() => {
+                    gradient[label * lanes + lane] -= totals[lane];
+                    factors[lane] = scale * self.class_weights.get(label).unwrap_or(&1.0) / totals[lane];
                 }
+                _ => {}
             }
+        }
+        dispatch!(level, simd => scale_lanes(simd, gradient, &factors[..lanes]));
+    }
+}
+
+#[inline(always)]
+fn scale_lanes<S: Simd>(simd: S, values: &mut [f32], factors: &[f32]) {
+    for row in values.chunks_exact_mut(factors.len()) {
+        for at in (0..factors.len()).step_by(S::f32s::LEN) {
+            let factor = load(simd, factors, at);
+            store::<S>(factor.simd_eq(0.0).select(factor, load(simd, row, at) * factor), row, at);
         }
     }
 }
 
-/// Writes the probabilities, times `scale`.
-pub fn softmax(scores: ArrayView1<f32>, scale: f32, mut out: ArrayViewMut1<f32>) {
-    let top = top(scores);
-    let mut total = 0.0;
-    Zip::from(&mut out).and(scores).for_each(|odds, score| {
-        *odds = if score - top < NEGLIGIBLE { 0.0 } else { (score - top).exp() };
-        total += *odds;
-    });
-    out *= scale / total;
+/// The network's output, as outputs × lanes, with its softmax.
+pub struct Scores<'a> {
+    level: Level,
+    lanes: usize,
+    values: &'a [f32],
+    /// Each class's probability over that of the best.
+    odds: &'a mut [f32],
+    /// Each lane's best score, and the sum of its odds.
+    tops: [f32; MAX_LANES],
+    totals: [f32; MAX_LANES],
+}
+
+impl<'a> Scores<'a> {
+    /// It overwrites `odds`.
+    pub fn new(level: Level, lanes: usize, values: &'a [f32], odds: &'a mut [f32]) -> Self {
+        let mut scores =
+            Self { level, lanes, values, odds, tops: [0.0; MAX_LANES], totals: [0.0; MAX_LANES] };
+        dispatch!(level, simd => scores.softmax(simd));
+        scores
+    }
+
+    #[inline(always)]
+    fn softmax<S: Simd>(&mut self, simd: S) {
+        let zero = S::f32s::splat(simd, 0.0);
+        for lane in (0..self.lanes).step_by(S::f32s::LEN) {
+            let (mut top, mut total) = (S::f32s::splat(simd, f32::NEG_INFINITY), zero);
+            for row in self.values.chunks_exact(self.lanes) {
+                let score = load(simd, row, lane);
+                top = score.simd_gt(top).select(score, top);
+            }
+            for (row, out) in self.values.chunks_exact(self.lanes).zip(self.odds.chunks_exact_mut(self.lanes))
+            {
+                let lag = load(simd, row, lane) - top;
+                let negligible = lag.simd_lt(NEGLIGIBLE);
+                let odds = negligible.select(zero, exp(simd, negligible.select(zero, lag)));
+                store::<S>(odds, out, lane);
+                total += odds;
+            }
+            store::<S>(top, &mut self.tops, lane);
+            store::<S>(total, &mut self.totals, lane);
+        }
+    }
+
+    /// The loss of the row in this lane, and whether its class has the top score. A broken model is never right.
+    pub fn judge(&self, lane: usize, answer: Answer) -> (f64, bool) {
+        let scored = matrix(self.values, self.lanes).index_axis_move(Axis(1), lane);
+        match answer {
+            Answer::Value(target) => ((f64::from(scored[0]) - f64::from(target)).powi(2), false),
+            Answer::Class(label) => {
+                let Some(&own) = scored.get(label) else { return (f64::INFINITY, false) };
+                let top = self.tops[lane];
+                let loss = f64::from(self.totals[lane]).ln() + f64::from(top) - f64::from(own);
+                (loss, loss.is_finite() && scored.iter().position(|&score| score == top) == Some(label))
+            }
+        }
+    }
 }
 
 /// The class with the top score, or the first of several.
-pub fn best(scores: ArrayView1<f32>) -> Option<usize> {
-    let top = top(scores);
+pub fn best(scores: &[f32]) -> Option<usize> {
+    let top = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
     scores.iter().position(|&score| score == top)
-}
-
-fn top(scores: ArrayView1<f32>) -> f32 {
-    scores.fold(f32::NEG_INFINITY, |top, &score| if score > top { score } else { top })
 }

@@ -1,15 +1,14 @@
 //! Takes a few examples at a time forward and backward through the layers.
 
-use fearless_simd::{Level, dispatch};
-use ndarray::{ArrayView2, ArrayViewMut2};
+use fearless_simd::Level;
 use rand::Rng;
 
 use crate::{
     Architecture, Examples,
     architecture::Stage,
-    kernels::{Buffer, MAX_LANES, matrix, tile_width, transpose},
+    kernels::{Buffer, MAX_LANES, add, matrix, tile_width, transpose},
     layers::{Forward, Pass},
-    loss::Loss,
+    loss::{Answer, Loss, Scores},
 };
 
 /// A large model takes fewer examples at a time, to keep its activations near this many values.
@@ -40,8 +39,19 @@ struct Activations {
     memo: Sheet,
 }
 
+/// What a step's gradient is of.
+#[derive(Clone, Copy)]
+pub struct Lesson<'a> {
+    pub examples: &'a dyn Examples,
+    pub loss: &'a Loss,
+    /// What each row's loss is multiplied by.
+    pub scale: f32,
+    /// The norm that each row's gradient is then cut to. One that is not finite counts as zero.
+    pub bound: Option<f64>,
+}
+
 pub struct Network {
-    level: Level,
+    pub level: Level,
     stages: Vec<Stage>,
     /// The first stage that trains, where the backward pass ends.
     first: usize,
@@ -90,8 +100,8 @@ impl Network {
         &staged[..rows.len() * *features]
     }
 
-    /// Returns the scores, outputs × lanes. It is a pass of training if there is a generator.
-    pub fn forward(&mut self, parameters: &[f32], mut rng: Option<&mut dyn Rng>) -> ArrayView2<'_, f32> {
+    /// It is a pass of training if there is a generator.
+    pub fn forward(&mut self, parameters: &[f32], mut rng: Option<&mut dyn Rng>) {
         let (level, lanes, training) = (self.level, self.lanes, rng.is_some());
         for (index, stage) in self.stages.iter().enumerate() {
             let (before, after) = self.activations.split_at_mut(index + 1);
@@ -107,27 +117,34 @@ impl Network {
                 add(level, values.get_mut(lanes), before[skip].values.get(lanes));
             }
         }
-        matrix(self.activations[self.stages.len()].values.get(lanes), lanes)
     }
 
-    /// After a pass of training, finds the gradient of each row's loss, times `scale`, at every output that needs one.
-    pub fn backward(
-        &mut self,
-        parameters: &[f32],
-        loss: &Loss,
-        examples: &dyn Examples,
-        rows: &[usize],
-        scale: f32,
-    ) {
-        let (level, lanes) = (self.level, self.lanes);
+    /// The outcome of [`Self::forward`].
+    pub fn scores(&mut self) -> Scores<'_> {
         let Activations { values, gradient, .. } = &mut self.activations[self.stages.len()];
-        let scores = matrix(values.get(lanes), lanes);
-        let mut errors = ArrayViewMut2::from_shape(scores.dim(), gradient.get_mut(lanes))
-            .expect("the sheets are of one size");
-        errors.fill(0.0);
-        for (lane, &row) in rows.iter().enumerate() {
-            loss.differentiate(scores.column(lane), examples, row, scale, errors.column_mut(lane));
-        }
+        Scores::new(self.level, self.lanes, values.get(self.lanes), gradient.get_mut(self.lanes))
+    }
+
+    /// Adds the gradient of the rows that were loaded to `gradient`, for the parameters that train.
+    pub fn learn(
+        &mut self,
+        lesson: Lesson,
+        parameters: &[f32],
+        rows: &[usize],
+        rng: &mut dyn Rng,
+        gradient: &mut [f32],
+    ) {
+        let mut answers = [Answer::Class(0); MAX_LANES];
+        answers.iter_mut().zip(rows).for_each(|(to, &row)| *to = lesson.loss.answer(lesson.examples, row));
+        self.forward(parameters, Some(rng));
+        lesson.loss.differentiate(self.scores(), &answers[..rows.len()], lesson.scale);
+        self.backward(parameters);
+        self.add_gradient(lesson.bound, gradient);
+    }
+
+    /// Takes the gradient from the scores back to every output that needs one.
+    fn backward(&mut self, parameters: &[f32]) {
+        let (level, lanes) = (self.level, self.lanes);
         for (index, stage) in self.stages.iter().enumerate().skip(self.first + 1).rev() {
             let (before, after) = self.activations.split_at_mut(index + 1);
             let Activations { values, gradient, .. } = &mut before[index];
@@ -141,10 +158,7 @@ impl Network {
         }
     }
 
-    /// After [`Self::backward`], adds each row's gradient of the parameters that train to `gradient`.
-    ///
-    /// With `bound`, each row's gradient is first cut to at most that norm, and counts as zero if it is not finite.
-    pub fn add_gradient(&mut self, bound: Option<f64>, gradient: &mut [f32]) {
+    fn add_gradient(&mut self, bound: Option<f64>, gradient: &mut [f32]) {
         let factors = bound.map(|bound| self.clipping_factors(bound));
         let factors = factors.as_ref().map(|factors| &factors[..self.lanes]);
         self.for_each_trainable(|stage, pass, scratch| {
@@ -187,12 +201,6 @@ impl Network {
             }
         }
     }
-}
-
-fn add(level: Level, to: &mut [f32], values: &[f32]) {
-    dispatch!(level, _ => for (to, value) in to.iter_mut().zip(values) {
-        *to += value;
-    });
 }
 
 fn pass<'a>(level: Level, lanes: usize, input: &'a Sheet, output: &'a Activations) -> Pass<'a> {

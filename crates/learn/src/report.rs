@@ -1,7 +1,5 @@
 //! A classifier's confusion matrix and AUC, in a form that can be summed over volunteers.
 
-use ndarray::ArrayView1;
-
 use crate::loss;
 
 /// The most classes that a [`Report`] tells apart. In a model with more, the last stands for itself and all after it.
@@ -56,7 +54,7 @@ impl Report {
     /// Adds a row that is this `share` of all. `chances` are the probabilities that a model which knew nothing would give.
     pub(crate) fn add(&mut self, probabilities: &[f32], chances: &[f64], label: usize, share: f64) {
         let usable = label < probabilities.len() && probabilities.iter().all(|value| value.is_finite());
-        let Some(predicted) = loss::best(ArrayView1::from(probabilities)).filter(|_| usable) else { return };
+        let Some(predicted) = loss::best(probabilities).filter(|_| usable) else { return };
         let last = self.classes - 1;
         self.values[label.min(last) * self.classes + predicted.min(last)] += share;
         for class in 0..self.classes {

@@ -5,10 +5,7 @@
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::{Table, add_outer, load};
-
-/// Takes a parameter's index, a lane, and that parameter's gradient in some lanes from there on.
-type Visitor<'a> = dyn FnMut(usize, usize, &[f32]) + 'a;
+use super::{Sink, Table, add_outer, load};
 
 pub struct Correlation<'a> {
     pub level: Level,
@@ -22,122 +19,85 @@ pub struct Correlation<'a> {
     pub taps: Table<'a>,
 }
 
-/// Where the sums go.
-enum Sink<'a, 'b> {
-    Total(&'a mut [f32]),
-    Examples(&'a mut Visitor<'b>),
-}
-
-impl Sink<'_, '_> {
-    #[inline(always)]
-    fn take<S: Simd>(&mut self, parameter: usize, lane: usize, sum: S::f32s) {
-        match self {
-            Self::Total(gradient) => gradient[parameter] += sum.reduce_sum(),
-            Self::Examples(visit) => visit(parameter, lane, sum.as_slice()),
-        }
-    }
-}
-
 impl Correlation<'_> {
-    /// Adds the gradient of the weights and biases, summed over the examples.
-    pub fn add_to(&self, gradient: &mut [f32]) {
-        self.run(Sink::Total(gradient));
+    /// Gives the sink the gradient of every weight and bias.
+    pub fn pour(&self, mut sink: Sink) {
+        dispatch!(self.level, simd => self.choose_tile(simd, &mut sink));
     }
 
-    /// Shows `visit` every example's gradient of every weight and bias.
-    pub fn for_each_example(&self, visit: &mut Visitor) {
-        self.run(Sink::Examples(visit));
-    }
-
-    fn run(&self, mut sink: Sink) {
-        dispatch!(self.level, simd => self.filters(simd, &mut sink));
-    }
-
+    /// Tiles have more taps than filters, because neighbouring taps read nearly the same values, which stay in the cache.
     #[inline(always)]
-    fn filters<S: Simd>(&self, simd: S, sink: &mut Sink) {
-        // A total takes every vector in turn. Otherwise each sweep keeps to one vector's worth of examples.
-        let step = if let Sink::Total(_) = sink { S::f32s::LEN } else { self.taps.lanes };
-        for lane in (0..step).step_by(S::f32s::LEN) {
-            let mut filter = 0;
-            while filter < self.shape[0] {
-                let sweep = Sweep { filter, lane, step };
-                filter += match self.shape[0] - filter {
-                    4 | 7.. if const { S::f32s::LEN >= 16 } => self.strip::<S, 4, 5>(simd, sweep, sink),
-                    3.. if const { S::f32s::LEN >= 16 } => self.strip::<S, 3, 5>(simd, sweep, sink),
-                    4 | 7.. => self.strip::<S, 4, 2>(simd, sweep, sink),
-                    3.. => self.strip::<S, 3, 2>(simd, sweep, sink),
-                    _ => self.strip::<S, 1, 5>(simd, sweep, sink),
-                };
+    fn choose_tile<S: Simd>(&self, simd: S, sink: &mut Sink) {
+        if const { S::f32s::LEN >= 16 } {
+            match self.shape[0] % 4 {
+                0 => self.tiles::<S, 4, 5>(simd, sink),
+                _ => self.tiles::<S, 3, 5>(simd, sink),
             }
+        } else if const { S::f32s::LEN >= 8 } {
+            self.tiles::<S, 2, 5>(simd, sink);
+        } else {
+            self.tiles::<S, 2, 4>(simd, sink);
         }
     }
 
-    /// Works out `M` filters, `N` taps at a time, and returns `M`.
+    /// Works out `M` filters by `N` taps at a time. A short last tile repeats a filter or a tap, and drops those sums.
     #[inline(always)]
-    fn strip<S: Simd, const M: usize, const N: usize>(
-        &self,
-        simd: S,
-        sweep: Sweep,
-        sink: &mut Sink,
-    ) -> usize {
+    fn tiles<S: Simd, const M: usize, const N: usize>(&self, simd: S, sink: &mut Sink) {
         let ([filters, height, width], Table { features, lanes }) = (self.shape, self.taps);
-        let (zero, len) = (S::f32s::splat(simd, 0.0), width * lanes - sweep.lane);
-        let errors = |i: usize, y| {
-            &self.errors[((sweep.filter + i) * height + y) * width * lanes + sweep.lane..][..len]
-        };
-        for (index, taps) in features.chunks(N).enumerate() {
-            // A short last tile repeats a tap, and its spare sums are dropped.
-            let starts: [_; N] = std::array::from_fn(|j| taps[j.min(taps.len() - 1)] * lanes + sweep.lane);
-            let mut sums = [[zero; N]; M];
-            for y in 0..height {
-                let (mut a, mut b) = ([self.errors; M], [self.input; N]);
-                for (i, row) in a.iter_mut().enumerate() {
-                    *row = errors(i, y);
-                }
-                for (row, start) in b.iter_mut().zip(starts) {
-                    *row = &self.input[start + y * self.row_step * lanes..][..len];
-                }
-                let mut at = 0;
-                while at + S::f32s::LEN <= len {
-                    add_outer::<S, M, N>(&mut sums, load_each(simd, a, at), load_each(simd, b, at));
-                    at += sweep.step;
-                }
-            }
-            for (i, sums) in sums.into_iter().enumerate() {
-                for (j, sum) in sums.into_iter().take(taps.len()).enumerate() {
-                    sink.take::<S>((sweep.filter + i) * features.len() + index * N + j, sweep.lane, sum);
-                }
-            }
-        }
-        let mut sums = [zero; M];
-        for y in 0..height {
-            let rows: [_; M] = std::array::from_fn(|i| errors(i, y));
-            for at in (0..len).step_by(sweep.step) {
-                for (sum, error) in sums.iter_mut().zip(load_each(simd, rows, at)) {
-                    *sum += error;
+        // A total takes every vector in turn. Otherwise each sweep keeps to one vector's worth of examples.
+        let step = if sink.mixes() { S::f32s::LEN } else { lanes };
+        let (zero, row, plane) = (S::f32s::splat(simd, 0.0), width * lanes, height * width * lanes);
+        let span = (height - 1) * self.row_step * lanes + row;
+        for first in (0..filters).step_by(M) {
+            let errors: [_; M] =
+                std::array::from_fn(|i| &self.errors[(first + i).min(filters - 1) * plane..][..plane]);
+            for (index, taps) in features.chunks(N).enumerate() {
+                let seen: [_; N] =
+                    std::array::from_fn(|j| &self.input[taps[j.min(taps.len() - 1)] * lanes..][..span]);
+                for lane in (0..step).step_by(S::f32s::LEN) {
+                    let mut sums = [[zero; N]; M];
+                    for y in 0..height {
+                        let (a, b) = (cut(errors, y * row, row), cut(seen, y * self.row_step * lanes, row));
+                        let mut at = lane;
+                        while at < row && row - at >= S::f32s::LEN {
+                            add_outer::<S, M, N>(&mut sums, load_each(simd, a, at), load_each(simd, b, at));
+                            at += step;
+                        }
+                    }
+                    // A copy, so that the sums themselves need no place in memory.
+                    let done = sums;
+                    for (filter, sums) in (first..filters).zip(&done) {
+                        sink.take(simd, filter * features.len() + index * N, lane, &sums[..taps.len()]);
+                    }
                 }
             }
+            for lane in (0..step).step_by(S::f32s::LEN) {
+                let mut sums = [zero; M];
+                for at in (lane..plane).step_by(step) {
+                    for (sum, error) in sums.iter_mut().zip(load_each(simd, errors, at)) {
+                        *sum += error;
+                    }
+                }
+                let done = sums;
+                sink.take(simd, filters * features.len() + first, lane, &done[..M.min(filters - first)]);
+            }
         }
-        for (i, sum) in sums.into_iter().enumerate() {
-            sink.take::<S>(filters * features.len() + sweep.filter + i, sweep.lane, sum);
-        }
-        M
     }
 }
 
-/// The first filter and lane of a strip, and the distance between the vectors that it reads.
-#[derive(Clone, Copy)]
-struct Sweep {
-    filter: usize,
-    lane: usize,
-    step: usize,
+#[inline(always)]
+fn cut<const N: usize>(mut planes: [&[f32]; N], start: usize, len: usize) -> [&[f32]; N] {
+    for plane in &mut planes {
+        *plane = &plane[start..][..len];
+    }
+    planes
 }
 
 #[inline(always)]
 fn load_each<S: Simd, const N: usize>(simd: S, rows: [&[f32]; N], at: usize) -> [S::f32s; N] {
     let mut vectors = [S::f32s::splat(simd, 0.0); N];
     for i in 0..N {
-        vectors[i] = load(simd, rows[i], at);
+        vectors[i] = load(simd, &rows[i][at..], 0);
     }
     vectors
 }

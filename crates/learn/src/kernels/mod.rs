@@ -4,13 +4,18 @@
 //! inlined into the call, hence `#[inline(always)]` on everything that touches a vector.
 
 mod correlation;
+pub mod functions;
+mod noise;
 mod product;
+mod sink;
 mod transpose;
 
 pub use correlation::Correlation;
 use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::ArrayView2;
-pub use product::{Onto, Rows, Stride, Table, multiply};
+pub use noise::add_noise;
+pub use product::{Onto, Rows, Starts, Table, multiply};
+pub use sink::{Sink, add_squares};
 pub use transpose::transpose;
 
 /// The most examples in the network at once, and a multiple of every [`tile_width`].
@@ -35,6 +40,12 @@ pub fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
 #[inline(always)]
 pub fn store<S: Simd>(vector: S::f32s, values: &mut [f32], at: usize) {
     vector.store_slice(&mut values[at..at + S::f32s::LEN]);
+}
+
+pub fn add(level: Level, to: &mut [f32], values: &[f32]) {
+    dispatch!(level, _ => for (to, value) in to.iter_mut().zip(values) {
+        *to += value;
+    });
 }
 
 /// The heart of every product: adds an outer product to a tile of sums that lives in registers.

@@ -2,10 +2,16 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, prelude::*};
 
 use super::{Forward, Operator, Pass, Portable, Shape};
-use crate::files::{Attribute, Graph};
+use crate::{
+    files::{Attribute, Graph},
+    kernels::{
+        functions::{exp, polynomial, tanh, within},
+        load, store,
+    },
+};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Curve {
@@ -35,44 +41,54 @@ impl Activation {
 
     /// Comparisons are written so that NaN stays NaN, and a broken model shows.
     #[inline(always)]
-    fn values(&self, input: &[f32], output: &mut [f32]) {
+    fn values<S: Simd>(&self, simd: S, input: &[f32], output: &mut [f32]) {
         macro_rules! each {
             (|$x:ident| $value:expr) => {
-                for (to, &$x) in output.iter_mut().zip(input) {
-                    *to = $value;
+                for (to, from) in output.chunks_exact_mut(S::f32s::LEN).zip(input.chunks_exact(S::f32s::LEN))
+                {
+                    let $x = load(simd, from, 0);
+                    store::<S>($value, to, 0);
                 }
             };
         }
+        let zero = S::f32s::splat(simd, 0.0);
         match self.curve {
-            Curve::Relu => each!(|x| if x < 0.0 { 0.0 } else { x }),
-            Curve::LeakyRelu(slope) => each!(|x| if x < 0.0 { slope * x } else { x }),
-            Curve::Tanh => each!(|x| x.tanh()),
-            Curve::Sigmoid => each!(|x| sigmoid(x)),
-            Curve::Gelu => each!(|x| x * normal_share(x)),
-            Curve::Silu => each!(|x| x * sigmoid(x)),
+            Curve::Relu => each!(|x| x.simd_lt(zero).select(zero, x)),
+            Curve::LeakyRelu(slope) => each!(|x| x.simd_lt(zero).select(x * slope, x)),
+            Curve::Tanh => each!(|x| tanh(simd, x)),
+            Curve::Sigmoid => each!(|x| sigmoid(simd, x)),
+            Curve::Gelu => each!(|x| x * normal(simd, x).0),
+            Curve::Silu => each!(|x| x * sigmoid(simd, x)),
         }
     }
 
     #[inline(always)]
-    fn slopes(&self, pass: Pass, input_gradient: &mut [f32]) {
+    fn slopes<S: Simd>(&self, simd: S, pass: Pass, input_gradient: &mut [f32]) {
         macro_rules! each {
-            ($from:ident, |$x:ident, $error:ident| $value:expr) => {
-                for (to, (&$x, &$error)) in
-                    input_gradient.iter_mut().zip(pass.$from.iter().zip(pass.output_gradient))
-                {
-                    *to = $value;
+            ($from:ident, |$x:ident, $error:ident| $value:expr) => {{
+                let pairs = pass
+                    .$from
+                    .chunks_exact(S::f32s::LEN)
+                    .zip(pass.output_gradient.chunks_exact(S::f32s::LEN));
+                for (to, (from, error)) in input_gradient.chunks_exact_mut(S::f32s::LEN).zip(pairs) {
+                    let ($x, $error) = (load(simd, from, 0), load(simd, error, 0));
+                    store::<S>($value, to, 0);
                 }
-            };
+            }};
         }
+        let (zero, one) = (S::f32s::splat(simd, 0.0), S::f32s::splat(simd, 1.0));
         match self.curve {
-            Curve::Relu => each!(output, |y, error| if y <= 0.0 { 0.0 } else { error }),
-            Curve::LeakyRelu(slope) => each!(input, |x, error| if x <= 0.0 { slope * error } else { error }),
-            Curve::Tanh => each!(output, |y, error| error * (1.0 - y * y)),
-            Curve::Sigmoid => each!(output, |y, error| error * y * (1.0 - y)),
-            Curve::Gelu => each!(input, |x, error| error * (normal_share(x) + x * normal_density(x))),
+            Curve::Relu => each!(output, |y, error| y.simd_le(zero).select(zero, error)),
+            Curve::LeakyRelu(slope) => each!(input, |x, error| x.simd_le(zero).select(error * slope, error)),
+            Curve::Tanh => each!(output, |y, error| error * (one - y * y)),
+            Curve::Sigmoid => each!(output, |y, error| error * y * (one - y)),
+            Curve::Gelu => each!(input, |x, error| {
+                let (share, density) = normal(simd, x);
+                error * x.mul_add(density, share)
+            }),
             Curve::Silu => each!(input, |x, error| {
-                let gate = sigmoid(x);
-                error * gate * (1.0 + x * (1.0 - gate))
+                let gate = sigmoid(simd, x);
+                error * gate * x.mul_add(one - gate, one)
             }),
         }
     }
@@ -80,19 +96,26 @@ impl Activation {
 
 /// Zero where the result would be under 1e-13, since products of such numbers are subnormal and slow.
 #[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    if x < -30.0 { 0.0 } else { 1.0 / (1.0 + (-x).exp()) }
+fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    const LIMIT: f32 = 30.0;
+    let value = S::f32s::splat(simd, 1.0) / (exp(simd, -within(simd, x, LIMIT)) + 1.0);
+    x.simd_lt(-LIMIT).select(S::f32s::splat(simd, 0.0), value)
 }
 
-/// The share of the standard normal distribution below `x`.
+/// The share of the standard normal distribution below `x`, and its density there.
+///
+/// The share is by formula 26.2.17 of Abramowitz and Stegun, whose own error is under 7.5e-8.
 #[inline(always)]
-fn normal_share(x: f32) -> f32 {
-    0.5 * (1.0 + libm::erff(x * FRAC_1_SQRT_2))
-}
-
-#[inline(always)]
-fn normal_density(x: f32) -> f32 {
-    if x.abs() > 8.0 { 0.0 } else { 0.5 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI * (-0.5 * x * x).exp() }
+fn normal<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
+    const LIMIT: f32 = 8.0;
+    const SERIES: [f32; 5] = [0.319_381_53, -0.356_563_78, 1.781_477_9, -1.821_255_9, 1.330_274_5];
+    let (zero, one) = (S::f32s::splat(simd, 0.0), S::f32s::splat(simd, 1.0));
+    let far = x.abs().simd_gt(LIMIT);
+    let distance = far.select(zero, x.abs());
+    let density = exp(simd, distance * distance * -0.5) * (0.5 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI);
+    let (density, nearness) = (far.select(zero, density), one / distance.mul_add(0.231_641_9, one));
+    let tail = density * nearness * polynomial(simd, nearness, SERIES);
+    (x.simd_lt(zero).select(tail, one - tail), density)
 }
 
 impl Operator for Activation {
@@ -101,11 +124,11 @@ impl Operator for Activation {
     }
 
     fn forward(&self, pass: Forward, _parameters: &[f32]) {
-        dispatch!(pass.level, _ => self.values(pass.input, pass.output));
+        dispatch!(pass.level, simd => self.values(simd, pass.input, pass.output));
     }
 
     fn backward(&self, pass: Pass, _parameters: &[f32], input_gradient: &mut [f32]) {
-        dispatch!(pass.level, _ => self.slopes(pass, input_gradient));
+        dispatch!(pass.level, simd => self.slopes(simd, pass, input_gradient));
     }
 }
 

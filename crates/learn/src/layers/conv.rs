@@ -1,17 +1,21 @@
 //! Convolution, as a matrix product for each row of the output.
 //!
 //! A *tap* is one weight of a filter. What a tap sees along a row of the output is one contiguous run of the input, so
-//! those runs serve as the rows of a matrix without being copied.
+//! those runs serve as the rows of a matrix that is never laid out whole.
 
 use std::sync::OnceLock;
 
 use super::{
-    Forward, Operator, Pass, Portable, Shape, add_squares, at_least_one, places, product, spread::Spread,
-    weighted_sum, weights_and_biases,
+    Forward, Operator, Pass, Portable, Shape, at_least_one, places, product, spread::Spread,
+    weights_and_biases,
 };
 use crate::{
     files::{Attribute::Ints, Graph},
-    kernels::{Correlation, Onto, Rows, Stride, Table, multiply},
+    kernels::{
+        Correlation, Onto, Rows, Sink,
+        Starts::{Listed, Stride},
+        Table, multiply,
+    },
 };
 
 #[derive(Debug)]
@@ -91,7 +95,7 @@ impl Operator for Conv {
         let ([filters, height, width], step) = (self.output, self.row_step() * lanes);
         let (weights, biases) = weights_and_biases(filters, parameters);
         for y in 0..height {
-            let from = Rows(&input[y * step..], self.taps(lanes));
+            let from = Rows(&input[y * step..], Listed(self.taps(lanes)));
             let to = Rows(&mut output[y * width * lanes..], Stride(height * width * lanes));
             multiply(level, weights, from, to, width * lanes, Onto::Biases(biases));
         }
@@ -103,23 +107,19 @@ impl Operator for Conv {
         input_gradient.fill(0.0);
         for y in 0..height {
             let from = Rows(&pass.output_gradient[y * width * lanes..], Stride(height * width * lanes));
-            let to = Rows(&mut input_gradient[y * step..], self.taps(lanes));
+            let to = Rows(&mut input_gradient[y * step..], Listed(self.taps(lanes)));
             multiply(pass.level, weights.t(), from, to, width * lanes, Onto::Output);
         }
     }
 
     fn add_gradient(&self, pass: Pass, factors: Option<&[f32]>, _scratch: &mut [f32], gradient: &mut [f32]) {
-        let Some(factors) = factors else { return self.correlation(pass).add_to(gradient) };
-        // Scale the very numbers whose norm was taken. Scaling the errors first would be quicker, but would round
+        // This scales the very numbers whose norm was taken. Scaling the errors first would be quicker, but would round
         // differently, and a model crafted for huge terms to cancel could then slip past the clipping.
-        self.correlation(pass).for_each_example(&mut |parameter, lane, values| {
-            gradient[parameter] += weighted_sum(values, Some(&factors[lane..]));
-        });
+        self.correlation(pass).pour(Sink::Gradient(gradient, factors));
     }
 
     fn add_squared_norms(&self, pass: Pass, _scratch: &mut [f32], norms: &mut [f64]) {
-        self.correlation(pass)
-            .for_each_example(&mut |_, lane, values| add_squares(&mut norms[lane..], values));
+        self.correlation(pass).pour(Sink::Norms(norms));
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     files::{Attribute, Graph},
-    kernels::{MAX_LANES, Onto, Rows, Stride, matrix, multiply, transpose},
+    kernels::{MAX_LANES, Onto, Rows, Starts::Stride, matrix, multiply, transpose},
 };
 
 #[derive(Debug)]
@@ -79,8 +79,8 @@ impl Operator for Dense {
 
     /// One example's gradient is an outer product, whose norm is the product of two norms. A bias is an input of 1.
     fn add_squared_norms(&self, pass: Pass, _scratch: &mut [f32], norms: &mut [f64]) {
-        let inputs = squared_norms(pass.input, pass.lanes);
-        let errors = squared_norms(pass.output_gradient, pass.lanes);
+        let inputs = squared_norms(pass, pass.input);
+        let errors = squared_norms(pass, pass.output_gradient);
         for ((norm, input), error) in norms.iter_mut().zip(inputs).zip(errors) {
             *norm += (input + 1.0) * error;
         }

@@ -1,7 +1,7 @@
 //! Dropout. The memo holds what each value is multiplied by.
 
 use fearless_simd::{Level, dispatch};
-use rand::Rng;
+use rand::{Rng, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{Forward, Operator, Pass, Portable, Shape};
 use crate::files::Graph;
@@ -36,10 +36,10 @@ impl Operator for Dropout {
         self.shape.len()
     }
 
-    /// Sixteen bits a value meet the rate to within 2e-5.
+    /// Sixteen bits a value meet the rate to within 2e-5. The masks hide nothing, so a quick generator will do.
     fn randomise(&self, rng: &mut dyn Rng, memo: &mut [f32]) {
         let (threshold, kept) = ((self.rate * 65_536.0) as u16, 1.0 / (1.0 - self.rate));
-        let mut draws = [[0; 2]; 256];
+        let (mut rng, mut draws) = (Xoshiro256PlusPlus::from_rng(rng), [[0; 2]; 256]);
         for factors in memo.chunks_mut(draws.len()) {
             rng.fill_bytes(draws[..factors.len()].as_flattened_mut());
             for (factor, &draw) in factors.iter_mut().zip(&draws) {

@@ -1,5 +1,6 @@
 //! The mean of the vectors of an example's tokens. The memo holds one over each example's count of tokens.
 
+use fearless_simd::{dispatch, f32x4, prelude::*};
 use rand::{Rng, RngExt};
 
 use super::{Forward, Operator, Pass, Portable, Shape, at_least_one, product, squared_norms};
@@ -32,8 +33,14 @@ impl EmbeddingBag {
     }
 }
 
-fn add(to: &mut [f32], values: &[f32]) {
-    to.iter_mut().zip(values).for_each(|(to, value)| *to += value);
+/// Four values at a time. A plain loop would be compiled for long rows, and be slow to start on these.
+#[inline(always)]
+fn add<S: Simd>(simd: S, to: &mut [f32], values: &[f32]) {
+    let (to, values) = (to.as_chunks_mut::<4>(), values.as_chunks::<4>());
+    for (to, values) in to.0.iter_mut().zip(values.0) {
+        *to = *(f32x4::load_array(simd, *to) + f32x4::load_array(simd, *values));
+    }
+    to.1.iter_mut().zip(values.1).for_each(|(to, value)| *to += value);
 }
 
 impl Operator for EmbeddingBag {
@@ -67,16 +74,20 @@ impl Operator for EmbeddingBag {
         weights[self.shape[1]..].fill_with(|| rng.random_range(-bound..bound));
     }
 
-    fn forward(&self, Forward { lanes, input, output, memo, scratch, .. }: Forward, parameters: &[f32]) {
+    fn forward(
+        &self,
+        Forward { level, lanes, input, output, memo, scratch, .. }: Forward,
+        parameters: &[f32],
+    ) {
         let units = self.shape[1];
         let sum = &mut scratch[..units];
         for (lane, share) in memo.iter_mut().enumerate() {
             sum.fill(0.0);
             let mut count = 0;
-            for id in self.tokens(input, lanes, lane) {
-                add(sum, &parameters[id * units..][..units]);
+            dispatch!(level, simd => for id in self.tokens(input, lanes, lane) {
+                add(simd, sum, &parameters[id * units..][..units]);
                 count += 1;
-            }
+            });
             *share = 1.0 / count.max(1) as f32;
             output[lane..].iter_mut().step_by(lanes).zip(&*sum).for_each(|(to, sum)| *to = sum * *share);
         }
@@ -96,15 +107,15 @@ impl Operator for EmbeddingBag {
             {
                 *to = error * factor * share;
             }
-            for id in self.tokens(pass.input, pass.lanes, lane) {
-                add(&mut gradient[id * units..][..units], errors);
-            }
+            dispatch!(pass.level, simd => for id in self.tokens(pass.input, pass.lanes, lane) {
+                add(simd, &mut gradient[id * units..][..units], errors);
+            });
         }
     }
 
     /// A token's row gets the example's error times that token's share of the bag, so repeats must be counted.
     fn add_squared_norms(&self, pass: Pass, scratch: &mut [f32], norms: &mut [f64]) {
-        let errors = squared_norms(pass.output_gradient, pass.lanes);
+        let errors = squared_norms(pass, pass.output_gradient);
         for (lane, norm) in norms.iter_mut().enumerate() {
             let mut count = 0;
             for id in self.tokens(pass.input, pass.lanes, lane) {

@@ -13,7 +13,7 @@ mod spread;
 
 use std::fmt;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch, prelude::*};
 use ndarray::ArrayView2;
 use rand::{Rng, RngExt};
 
@@ -27,7 +27,10 @@ pub use self::{
     pool::{AvgPool, MaxPool},
     residual::Junction,
 };
-use crate::{files::Graph, kernels::MAX_LANES};
+use crate::{
+    files::Graph,
+    kernels::{MAX_LANES, add_squares, load},
+};
 
 /// A layer fitted to its input. Activations and their gradients are row-major: features × lanes.
 ///
@@ -191,22 +194,23 @@ fn weights_and_biases(units: usize, parameters: &[f32]) -> (ArrayView2<'_, f32>,
     (crate::kernels::matrix(weights, weights.len() / units), biases)
 }
 
-/// Adds each value's square to its lane, in double precision: a tiny error must not round to zero and hide a huge input.
-fn add_squares(norms: &mut [f64], values: &[f32]) {
-    norms.iter_mut().zip(values).for_each(|(norm, &value)| *norm += f64::from(value) * f64::from(value));
-}
-
 /// The squared norm of each lane.
-fn squared_norms(values: &[f32], lanes: usize) -> [f64; MAX_LANES] {
-    let mut norms = [0.0; MAX_LANES];
-    values.chunks_exact(lanes).for_each(|row| add_squares(&mut norms, row));
-    norms
-}
-
-/// The sum of some lanes, each times its factor if there are any.
-fn weighted_sum(values: &[f32], factors: Option<&[f32]>) -> f32 {
-    match factors {
-        None => values.iter().sum(),
-        Some(factors) => values.iter().zip(factors).map(|(value, factor)| value * factor).sum(),
+fn squared_norms(pass: Pass, values: &[f32]) -> [f64; MAX_LANES] {
+    #[inline(always)]
+    fn add<S: Simd>(simd: S, values: &[f32], norms: &mut [f64]) {
+        // Eight rows at a time, so that the processor can work on several vectors' sums at once.
+        let lanes = norms.len();
+        for rows in values.chunks(8 * lanes) {
+            for lane in (0..lanes).step_by(S::f32s::LEN) {
+                let vectors = rows.chunks_exact(lanes).map(
+                    #[inline(always)]
+                    |row| load(simd, row, lane),
+                );
+                add_squares(simd, &mut norms[lane..], vectors);
+            }
+        }
     }
+    let mut norms = [0.0; MAX_LANES];
+    dispatch!(pass.level, simd => add(simd, values, &mut norms[..pass.lanes]));
+    norms
 }

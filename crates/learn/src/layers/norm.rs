@@ -5,10 +5,10 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::{Forward, Operator, Pass, Portable, Shape, add_squares, at_least_one, product, weighted_sum};
+use super::{Forward, Operator, Pass, Portable, Shape, at_least_one, product};
 use crate::{
     files::{Attribute, Graph},
-    kernels::{load, store},
+    kernels::{Sink, load, store},
 };
 
 /// Added to the variance, as in PyTorch.
@@ -148,15 +148,18 @@ impl Norm {
         }
     }
 
-    /// Shows `visit` a parameter's index, a lane, and that parameter's gradient in some lanes from there on.
+    fn pour(&self, pass: Pass, mut sink: Sink) {
+        dispatch!(pass.level, simd => self.gradients(simd, pass, &mut sink));
+    }
+
     #[inline(always)]
-    fn for_each_example<S: Simd>(&self, simd: S, pass: Pass, visit: &mut dyn FnMut(usize, usize, &[f32])) {
+    fn gradients<S: Simd>(&self, simd: S, pass: Pass, sink: &mut Sink) {
         let channels = product(self.weight_shape());
         for group in self.each_group::<S>(pass.lanes) {
             for (channel, places) in group.channels() {
                 let [weight, bias] = channel_gradient(simd, pass, group, places);
-                visit(channel, group.lane, weight.as_slice());
-                visit(channels + channel, group.lane, bias.as_slice());
+                sink.take(simd, channel, group.lane, &[weight]);
+                sink.take(simd, channels + channel, group.lane, &[bias]);
             }
         }
     }
@@ -210,15 +213,11 @@ impl Operator for Norm {
     }
 
     fn add_gradient(&self, pass: Pass, factors: Option<&[f32]>, _scratch: &mut [f32], gradient: &mut [f32]) {
-        let visit = &mut |parameter: usize, lane, values: &[f32]| {
-            gradient[parameter] += weighted_sum(values, factors.map(|factors| &factors[lane..]));
-        };
-        dispatch!(pass.level, simd => self.for_each_example(simd, pass, visit));
+        self.pour(pass, Sink::Gradient(gradient, factors));
     }
 
     fn add_squared_norms(&self, pass: Pass, _scratch: &mut [f32], norms: &mut [f64]) {
-        let visit = &mut |_, lane, values: &[f32]| add_squares(&mut norms[lane..], values);
-        dispatch!(pass.level, simd => self.for_each_example(simd, pass, visit));
+        self.pour(pass, Sink::Norms(norms));
     }
 }
 

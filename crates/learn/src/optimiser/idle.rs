@@ -18,8 +18,9 @@ pub struct IdleRows {
     steps: Vec<u16>,
     /// The steps done.
     now: u16,
-    /// The rows that the present step uses.
-    awake: Vec<u32>,
+    /// The rows that the present step uses, each with the steps that it had had before. The first `woken` count.
+    awake: Vec<(u32, u16)>,
+    woken: usize,
     /// What 0, 1, 2 and more idle steps do to a parameter and its accumulator.
     powers: Vec<[[f32; 2]; 2]>,
 }
@@ -27,7 +28,7 @@ pub struct IdleRows {
 impl IdleRows {
     pub fn new(rows: usize, units: usize) -> Self {
         let powers = vec![Default::default(); PERIOD + 1];
-        Self { units, steps: vec![0; rows], now: 0, awake: Vec::with_capacity(rows), powers }
+        Self { units, steps: vec![0; rows], now: 0, awake: vec![(0, 0); rows], woken: 0, powers }
     }
 
     /// Where the table ends in the parameters.
@@ -42,29 +43,33 @@ impl IdleRows {
             power = idle_step.map(|[a, b]| [0, 1].map(|column| a * power[0][column] + b * power[1][column]));
         }
         self.steps.fill(0);
-        self.awake.clear();
+        self.woken = 0;
         self.now = 0;
     }
 
     /// Makes the rows of these tokens part of the present step.
+    #[inline(always)]
     pub fn wake(&mut self, tokens: &[f32], parameters: &mut [f32], accumulator: &mut [f32]) {
-        let rows = self.steps.len();
+        let (rows, first) = (self.steps.len(), self.woken);
+        // Listing the rows first, without a branch that cannot be predicted, lets the processor fetch many at once.
+        // The list has room for one more than there are tokens, as padding is none.
         for row in tokens.iter().filter_map(|&value| token(value, rows)) {
-            if self.steps[row] <= self.now {
-                self.catch_up(row, parameters, accumulator);
-                self.steps[row] = self.now + 1;
-                self.awake.push(row as u32);
-            }
+            let had = std::mem::replace(&mut self.steps[row], self.now + 1);
+            self.awake[self.woken] = (row as u32, had);
+            self.woken += usize::from(had <= self.now);
+        }
+        for &(row, had) in &self.awake[first..self.woken] {
+            self.catch_up(row as usize, had, parameters, accumulator);
         }
     }
 
     /// The parameters of the rows that the present step uses.
     pub fn awake(&self) -> impl Iterator<Item = Range<usize>> {
-        self.awake.iter().map(|&row| self.range(row as usize))
+        self.awake[..self.woken].iter().map(|&(row, _)| self.range(row as usize))
     }
 
     pub fn end_step(&mut self, parameters: &mut [f32], accumulator: &mut [f32]) {
-        self.awake.clear();
+        self.woken = 0;
         self.now += 1;
         if usize::from(self.now) == PERIOD {
             self.catch_up_all(parameters, accumulator);
@@ -72,13 +77,14 @@ impl IdleRows {
     }
 
     pub fn catch_up_all(&mut self, parameters: &mut [f32], accumulator: &mut [f32]) {
-        (0..self.steps.len()).for_each(|row| self.catch_up(row, parameters, accumulator));
+        (0..self.steps.len()).for_each(|row| self.catch_up(row, self.steps[row], parameters, accumulator));
         self.steps.fill(0);
         self.now = 0;
     }
 
-    fn catch_up(&self, row: usize, parameters: &mut [f32], accumulator: &mut [f32]) {
-        let [[a, b], [c, d]] = self.powers[usize::from(self.now - self.steps[row])];
+    #[inline(always)]
+    fn catch_up(&self, row: usize, had: u16, parameters: &mut [f32], accumulator: &mut [f32]) {
+        let [[a, b], [c, d]] = self.powers[usize::from(self.now - had)];
         for (value, pending) in parameters[self.range(row)].iter_mut().zip(&mut accumulator[self.range(row)])
         {
             (*value, *pending) = (a * *value + b * *pending, flush(c * *value + d * *pending));

@@ -11,6 +11,7 @@ mod schedule;
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
+use rand::Rng;
 
 use self::{idle::IdleRows, pull::Line, rules::Step};
 pub use self::{
@@ -18,7 +19,10 @@ pub use self::{
     rules::{AdamW, Optimiser, Sgd},
     schedule::{Decay, Schedule},
 };
-use crate::{Architecture, Input, kernels::Buffer};
+use crate::{
+    Architecture, Input,
+    kernels::{Buffer, add_noise},
+};
 
 /// What an optimiser keeps from step to step, from the beginning of training to its finish.
 pub struct State {
@@ -27,7 +31,7 @@ pub struct State {
     pub accumulator: Buffer,
     /// AdamW's means of the gradients and of their squares. Empty until it is first used.
     moments: [Buffer; 2],
-    pub trainable: Vec<Range<usize>>,
+    trainable: Vec<Range<usize>>,
     steps: u64,
     pull: Option<Line>,
     /// For a model that starts with an embedding bag that trains.
@@ -88,7 +92,14 @@ impl State {
     /// Brings up to date the parameters that examples with these features are about to read.
     pub fn wake(&mut self, features: &[f32], parameters: &mut [f32]) {
         if let Some(table) = self.table.as_mut().filter(|_| self.lazy) {
-            table.wake(features, parameters, &mut self.accumulator);
+            dispatch!(self.level, _ => table.wake(features, parameters, &mut self.accumulator));
+        }
+    }
+
+    /// Adds Gaussian noise to the gradient of every parameter that trains.
+    pub fn add_noise(&mut self, deviation: f32, rng: &mut dyn Rng) {
+        for range in &self.trainable {
+            add_noise(self.level, &mut self.accumulator[range.clone()], deviation, rng);
         }
     }
 

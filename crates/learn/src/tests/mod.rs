@@ -3,6 +3,7 @@
 mod architecture;
 mod combine;
 mod files;
+mod functions;
 mod gradients;
 mod optimisers;
 mod private;
@@ -12,6 +13,7 @@ mod reference;
 mod report;
 mod slices;
 mod strategies;
+mod threads;
 mod training;
 
 use fearless_simd::Level;

@@ -1,9 +1,9 @@
 //! DP-SGD: clipping, noise and sampling.
 
-use std::cell::RefCell;
+use std::sync::Mutex;
 
 use super::*;
-use crate::PrivateSteps;
+use crate::{PrivateSteps, kernels::add_noise};
 
 const BATCH: usize = 10;
 const NO_NOISE: PrivateSteps = PrivateSteps { steps: 1, rate: 1.0, clip: 1.0, noise: 0.0 };
@@ -108,8 +108,33 @@ fn noise_is_gaussian_at_the_stated_scale_even_for_an_empty_sample() {
     assert_eq!(noise, private_sum(&case, &Rows(Vec::new()), privacy, Level::new()));
 }
 
+#[test]
+fn noise_is_normal_into_its_tails_and_each_value_is_independent() {
+    const DRAWS: usize = 4_000_003;
+    for level in levels() {
+        let mut noise = vec![0.0; DRAWS];
+        add_noise(level, &mut noise, 1.0, &mut seeded(5));
+        let noise = widen(&noise);
+        // Past 3.9, every value comes from a radius that was drawn afresh.
+        for mark in [0.0, 0.01, 0.5, 1.0, 2.0, 3.0, 3.5, 3.9, 4.2, 4.5] {
+            let expected = DRAWS as f64 * libm::erfc(mark / 2f64.sqrt()) / 2.0;
+            for side in [-1.0, 1.0] {
+                let beyond = noise.iter().filter(|&value| side * value > mark).count();
+                assert_close(&[beyond as f64], &[expected], 4.0 * expected.sqrt());
+            }
+        }
+        // Values 128 apart share a radius, and the next draw starts 256 further on.
+        for lag in [1, 4, 8, 16, 128, 256] {
+            let pairs = || noise.iter().zip(&noise[lag..]);
+            let product = pairs().map(|(a, b)| a * b).sum::<f64>();
+            let squares = pairs().map(|(a, b)| (a * a - 1.0) * (b * b - 1.0) / 2.0).sum::<f64>();
+            assert_close(&[product, squares], &[0.0; 2], 4.0 * (DRAWS as f64).sqrt());
+        }
+    }
+}
+
 /// Records which rows are read.
-struct Watched(usize, RefCell<Vec<usize>>);
+struct Watched(usize, Mutex<Vec<usize>>);
 
 impl Examples for Watched {
     fn len(&self) -> usize {
@@ -121,18 +146,18 @@ impl Examples for Watched {
     }
 
     fn features(&self, row: usize, _: &mut [f32]) {
-        self.1.borrow_mut().push(row);
+        self.1.lock().unwrap().push(row);
     }
 }
 
 #[test]
 fn rows_are_sampled_independently() {
     let Case { architecture, mut parameters, .. } = Case::new([1, 1, 1], &[], 2, 0);
-    let rows = Watched(3, RefCell::default());
+    let rows = Watched(3, Mutex::default());
     let privacy = PrivateSteps { steps: 20_000, rate: 0.3, ..NO_NOISE };
     let mut shares = [0.0; 8];
     let mut tally = |done, _| {
-        let subset: usize = rows.1.borrow_mut().drain(..).map(|row| 1 << row).sum();
+        let subset: usize = rows.1.lock().unwrap().drain(..).map(|row| 1 << row).sum();
         shares[subset] += if done > 0 { 1.0 / 19_999.0 } else { 0.0 };
         true
     };

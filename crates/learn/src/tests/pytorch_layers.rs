@@ -1,6 +1,6 @@
 //! Four steps of training against the numbers that `pytorch_layers.py` printed with PyTorch 2.10.0.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{pytorch::pattern, *};
 use crate::{AdamW, Optimiser};
@@ -67,7 +67,7 @@ fn regression_with_the_defaults_of_adamw() {
 }
 
 /// One row, which is another in each step.
-struct Bags(Cell<usize>);
+struct Bags(AtomicUsize);
 
 impl Examples for Bags {
     fn len(&self) -> usize {
@@ -75,22 +75,22 @@ impl Examples for Bags {
     }
 
     fn label(&self, _: usize) -> usize {
-        self.0.get() % 3
+        self.0.load(Relaxed) % 3
     }
 
     fn features(&self, _: usize, out: &mut [f32]) {
         let bags: [[u8; 4]; 4] = [[1, 2, 2, 0], [3, 0, 0, 0], [4, 3, 4, 4], [1, 0, 2, 0]];
-        out.copy_from_slice(&bags[self.0.get()].map(f32::from));
+        out.copy_from_slice(&bags[self.0.load(Relaxed)].map(f32::from));
     }
 }
 
 #[test]
 fn an_embedding_bag_whose_rows_are_idle_in_some_steps() {
     let architecture = Architecture::new(Input::Tokens { length: 4, vocabulary: 6 }, &[bag(2)], 3).unwrap();
-    let bags = Bags(Cell::new(0));
+    let bags = Bags(AtomicUsize::new(0));
     let sgd = Sgd { lr: 0.5, momentum: 0.9, weight_decay: 0.01 };
     let adam = AdamW { lr: 0.05, weight_decay: 0.0, ..AdamW::default() };
     for (optimiser, expected) in [(sgd.into(), TEXT_SGD), (adam.into(), TEXT_ADAM)] {
-        check(&architecture, &bags, (optimiser, &[]), (expected, 1), &|step| bags.0.set(step));
+        check(&architecture, &bags, (optimiser, &[]), (expected, 1), &|step| bags.0.store(step, Relaxed));
     }
 }

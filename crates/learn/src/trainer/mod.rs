@@ -1,23 +1,24 @@
 //! The trainer, and its loops of evaluation and prediction.
 
+mod crew;
 mod training;
 
 use fearless_simd::Level;
-use ndarray::ArrayView1;
 
+pub(crate) use self::crew::Crew;
 use self::training::Progress;
 pub use self::training::{Course, PrivateSteps};
 use crate::{
     Architecture, Output, Report,
     kernels::MAX_LANES,
-    loss::{self, Loss},
+    loss::{Loss, Scores},
     network::Network,
     optimiser::State,
     report,
 };
 
 /// Labelled examples, read one row at a time.
-pub trait Examples {
+pub trait Examples: Sync {
     /// The number of rows.
     fn len(&self) -> usize;
 
@@ -49,13 +50,15 @@ pub struct Evaluation {
     pub accuracy: f64,
 }
 
-/// Trains and evaluates models of one architecture. It owns every buffer, so a step allocates nothing.
+/// Trains and evaluates models of one architecture. It owns every buffer, so a step on one thread allocates nothing.
 ///
 /// # Panics
 ///
 /// Every method panics unless it is given [`Architecture::parameter_count`] parameters. Their values never matter.
 pub struct Trainer {
+    architecture: Architecture,
     network: Network,
+    crew: Option<Crew>,
     loss: Loss,
     class_shares: Vec<f64>,
     state: State,
@@ -73,7 +76,9 @@ impl Trainer {
 
     pub(crate) fn with_level(architecture: &Architecture, batch: usize, level: Level) -> Self {
         Self {
+            architecture: architecture.clone(),
             network: Network::new(architecture, level),
+            crew: None,
             loss: Loss { output: architecture.output(), class_weights: Vec::new() },
             class_shares: Vec::new(),
             state: State::new(architecture, level),
@@ -81,6 +86,13 @@ impl Trainer {
             rows: Vec::new(),
             progress: Progress::default(),
         }
+    }
+
+    /// Lets a step of training use up to this many threads, where it has enough work for them. Never in WebAssembly.
+    ///
+    /// Each further thread has activations and a gradient of its own. The result differs in its last bits with the count.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { crew: Crew::new(&self.architecture, self.network.level, threads), ..self }
     }
 
     /// Multiplies each row's loss in training by its class's weight. A class past the end of the list weighs 1.
@@ -100,8 +112,8 @@ impl Trainer {
     /// Measures the model on every example. Class weights play no part.
     pub fn evaluate(&mut self, parameters: &[f32], examples: &dyn Examples) -> Evaluation {
         let (mut total, mut correct) = (0.0, 0);
-        self.score(parameters, examples, |loss, row, scores| {
-            let (loss, right) = loss.judge(scores, examples, row);
+        self.score(parameters, examples, &mut |loss, row, scores, lane| {
+            let (loss, right) = scores.judge(lane, loss.answer(examples, row));
             total += loss;
             correct += usize::from(right);
         });
@@ -119,11 +131,8 @@ impl Trainer {
         visit: &mut dyn FnMut(usize, &[f32]),
     ) {
         let mut prediction = vec![0.0; self.loss.output.units()];
-        self.score(parameters, examples, |loss, row, scores| {
-            match loss.output {
-                Output::Classes(_) => loss::softmax(scores, 1.0, (&mut prediction).into()),
-                Output::Value => prediction[0] = scores[0],
-            }
+        self.score(parameters, examples, &mut |loss, row, scores, lane| {
+            loss.predict(scores, lane, &mut prediction);
             visit(row, &prediction);
         });
     }
@@ -141,11 +150,12 @@ impl Trainer {
         Some(report)
     }
 
+    /// Shows `visit` each row's number, and its lane in some scores.
     fn score(
         &mut self,
         parameters: &[f32],
         examples: &dyn Examples,
-        mut visit: impl FnMut(&Loss, usize, ArrayView1<f32>),
+        visit: &mut dyn FnMut(&Loss, usize, &Scores, usize),
     ) {
         self.check(parameters);
         let (len, capacity) = (examples.len(), self.network.capacity());
@@ -153,9 +163,9 @@ impl Trainer {
             let rows: [_; MAX_LANES] = std::array::from_fn(|lane| first + lane);
             let rows = &rows[..capacity.min(len - first)];
             self.network.load(examples, rows);
-            for (&row, scores) in rows.iter().zip(self.network.forward(parameters, None).columns()) {
-                visit(&self.loss, row, scores);
-            }
+            self.network.forward(parameters, None);
+            let scores = self.network.scores();
+            rows.iter().enumerate().for_each(|(lane, &row)| visit(&self.loss, row, &scores, lane));
         }
     }
 

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use rand::{CryptoRng, Rng, RngExt, seq::SliceRandom};
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::Exp1;
 
 use super::{Examples, Trainer};
-use crate::{Optimiser, Pull};
+use crate::{Optimiser, Pull, network::Lesson};
 
 /// The settings of DP-SGD.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,7 +129,7 @@ impl Trainer {
         &mut self,
         parameters: &mut [f32],
         examples: &dyn Examples,
-        rng: &mut impl Rng,
+        rng: &mut dyn Rng,
         proceed: &mut dyn FnMut(usize, usize) -> bool,
     ) {
         self.check(parameters);
@@ -143,7 +143,7 @@ impl Trainer {
         }
     }
 
-    fn batch_gradient(&mut self, parameters: &mut [f32], examples: &dyn Examples, rng: &mut impl Rng) {
+    fn batch_gradient(&mut self, parameters: &mut [f32], examples: &dyn Examples, rng: &mut dyn Rng) {
         let len = self.rows.len();
         let first = self.progress.done % len.div_ceil(self.batch) * self.batch;
         if first == 0 {
@@ -158,17 +158,13 @@ impl Trainer {
         parameters: &mut [f32],
         examples: &dyn Examples,
         PrivateSteps { rate, clip, noise, .. }: PrivateSteps,
-        rng: &mut impl Rng,
+        rng: &mut dyn Rng,
     ) {
         let scale = 1.0 / self.batch as f32;
-        let deviation = f64::from(noise) * f64::from(clip) * f64::from(scale);
+        let deviation = noise * clip * scale;
         sample(examples.len(), rate, rng, &mut self.rows);
         self.accumulate(parameters, examples, 0..self.rows.len(), scale, Some(clip), rng);
-        for range in &self.state.trainable {
-            for sum in &mut self.state.accumulator[range.clone()] {
-                *sum = (f64::from(*sum) + deviation * rng.sample::<f64, _>(StandardNormal)) as f32;
-            }
-        }
+        self.state.add_noise(deviation, rng);
     }
 
     /// Gives the optimiser the gradient, times `scale`, of a part of `self.rows`, with each row's cut to `clip`.
@@ -182,17 +178,24 @@ impl Trainer {
         rng: &mut dyn Rng,
     ) {
         let bound = clip.map(|clip| f64::from(clip) * f64::from(scale));
-        for rows in self.rows[part].chunks(self.network.capacity()) {
+        let (rows, lesson) = (&self.rows[part], Lesson { examples, loss: &self.loss, scale, bound });
+        // The first condition leaves the code for threads out of the tab's client.
+        if cfg!(not(target_family = "wasm"))
+            && let Some(crew) = &mut self.crew
+            && let Some(share) = crew.share(rows.len())
+        {
+            let (network, gradient) = (&mut self.network, &mut self.state.accumulator);
+            return crew.accumulate(network, lesson, parameters, rows.chunks(share), rng, gradient);
+        }
+        for rows in rows.chunks(self.network.capacity()) {
             self.state.wake(self.network.load(examples, rows), parameters);
-            self.network.forward(parameters, Some(rng));
-            self.network.backward(parameters, &self.loss, examples, rows, scale);
-            self.network.add_gradient(bound, &mut self.state.accumulator);
+            self.network.learn(lesson, parameters, rows, rng, &mut self.state.accumulator);
         }
     }
 }
 
 /// Poisson sampling. Drawing the geometric gaps between chosen rows takes time for the sample only, not for every row.
-fn sample(len: usize, rate: f64, rng: &mut impl Rng, rows: &mut Vec<usize>) {
+fn sample(len: usize, rate: f64, rng: &mut dyn Rng, rows: &mut Vec<usize>) {
     rows.clear();
     let intensity = (-rate).ln_1p().abs();
     let mut row = 0.0;
