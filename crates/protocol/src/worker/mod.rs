@@ -147,6 +147,7 @@ pub struct Worker {
     /// The statistics that the data was last held against.
     checked: Option<Statistics>,
     tasks: Tasks,
+    threads: usize,
     rows: Option<Dataset>,
     /// There is one if the study trains a model on those rows.
     site: Option<Site>,
@@ -170,6 +171,7 @@ impl Worker {
             checked: None,
             study: None,
             tasks: Tasks::default(),
+            threads: 1,
             rows: None,
             site: None,
             controls: Controls::default(),
@@ -189,6 +191,11 @@ impl Worker {
     /// Runs these tasks too, beside the built-in ones.
     pub fn with_tasks(self, tasks: Tasks) -> Self {
         Self { tasks, ..self }
+    }
+
+    /// Trains on up to this many threads, rather than one.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
     }
 
     /// Calls `progress` often during a long job, with the share that is done.
@@ -268,7 +275,7 @@ impl Worker {
                 .ok_or("this study takes no file, because its volunteers' own code gives the numbers")?;
             let (data, reading) = read(schema, &mut self.progress).map_err(|error| error.to_string())?;
             examples::check_local(&study, &data)?;
-            self.site = Site::new(&study, &data);
+            self.site = Site::new(&study, &data, self.threads);
             let summary = summary::of(&data, self.site.as_ref().map_or(0, Site::held_out), reading);
             (self.study, self.rows) = (Some(study), Some(data));
             Ok(summary)

@@ -67,10 +67,10 @@ pub fn weigh_classes(trainer: &mut Trainer, study: &Study, scaling: &Scaling) {
 
 impl Site {
     /// There is none unless the study trains a model.
-    pub fn new(study: &Study, data: &Dataset) -> Option<Self> {
+    pub fn new(study: &Study, data: &Dataset, threads: usize) -> Option<Self> {
         let (keys, architecture) = (study.keys(), study.architecture()?.clone());
         let (training, held_out) = hold_out(study, data);
-        let trainer = Trainer::new(&architecture, keys.train.batch);
+        let trainer = Trainer::new(&architecture, keys.train.batch).with_threads(threads);
         Some(Self { study: study.clone(), architecture, training, held_out, trainer, under_way: None })
     }
 

@@ -48,6 +48,9 @@ pub struct Args {
     /// Saves the final model here, as safetensors
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Trains on up to this many threads, where a batch has enough work for them
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    threads: u8,
     /// Takes the node's later runs too, and asks again if their terms differ
     #[arg(long)]
     stay: bool,
@@ -70,7 +73,8 @@ pub async fn run(args: Args, shared: &Shared) -> Result<()> {
     let home = Home::open(shared.state.as_deref())?;
     let (identity, _reserved) = home.identity(&link.invite)?;
     let mut interruption = pin!(system::interruption()?.fuse());
-    let worker = Worker::new(system::secrets()?).with_tasks(shared.tasks.clone());
+    let worker =
+        Worker::new(system::secrets()?).with_tasks(shared.tasks.clone()).with_threads(args.threads.into());
     let own = Own { data: args.data.clone(), home, stays: args.stay, submits: args.vectors };
     let mut host = Host::start(link.clone(), identity, Role::Native, worker, Some(own))?;
 
