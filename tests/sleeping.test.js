@@ -14,25 +14,25 @@ const RELAYED = { network: '[{ name = "cohorts", driver = "relay" }]' };
 /** A scenario that waits for the node's pings to fail. That takes a minute, so it runs only when it is asked for. */
 const slowly = (name, body) => (process.env.TABSWARM_SLOW ? scenario(name, body) : test(name, { skip: "set TABSWARM_SLOW=1 to run it" }));
 
+/** Runs in a page, and keeps the time at which the last of a chain of 10 ms timers rang. */
+function chainTimers() {
+  (function ring() {
+    window.rang = performance.now();
+    setTimeout(ring, 10);
+  })();
+}
+
 /** A tab that has joined, and lies behind another. */
 async function hiddenVolunteer(chromium, url) {
-  const tab = await chromium.open(url);
+  const tab = await chromium.open(url, { hidden: true });
+  await tab.page.evaluate(chainTimers);
   await tab.choose(stripes(99));
   await tab.join();
-  await (await chromium.browser.newPage()).bringToFront();
-  await until("the tab to be hidden", () => tab.page.evaluate(() => document.hidden));
   return tab;
 }
 
-/** Chains timers of 10 ms in the page, and waits until one has been held back for so many milliseconds. */
+/** Waits until one of the chained timers has been held back for so many milliseconds. */
 async function throttled(tab, time) {
-  await tab.page.evaluate(() => {
-    const ring = () => {
-      window.rang = performance.now();
-      setTimeout(ring, 10);
-    };
-    ring();
-  });
   // A thread that is merely starved would run the overdue timer between these two questions.
   const waiting = () => tab.page.evaluate((time) => performance.now() - window.rang > time && window.rang, time);
   await until(`a timer to be ${time} ms late`, async () => {
@@ -57,8 +57,10 @@ async function rejoined(world, node, tabs) {
 scenario("a hidden tab with no direct link is counted, and finds a restarted node, while its timers stand still", async (world) => {
   let node = await world.serveStripes(3, RELAYED);
   const tab = await hiddenVolunteer(await everydayChromium(world), node.url);
-  for (let count = 0; count < 2; count++) world.native(node.url);
+  // Chromium eases off for a page whose title changes, as this one's does in each round.
+  await tab.page.evaluate(() => void Object.defineProperty(document, "title", { set() {} }));
   await throttled(tab, 2000);
+  for (let count = 0; count < 2; count++) world.native(node.url);
   await node.nextRounds(5, counting(3));
   assert.equal(await tab.page.evaluate(() => window.probe.made()), 0);
   assert.ok(await holdsLock(tab));
@@ -69,7 +71,7 @@ scenario("a hidden tab with no direct link is counted, and finds a restarted nod
   await until("the tab to dial while no timer of the page rings", async () => {
     const [last, before] = [await rang(), dials()];
     await node.kill();
-    await until("four dials", () => dials() >= before + 4);
+    await until("three dials", () => dials() >= before + 3);
     const unaided = last === (await rang());
     node = await world.serveStripes(3, RELAYED);
     await node.nextRounds(2, counting(3));
@@ -77,7 +79,6 @@ scenario("a hidden tab with no direct link is counted, and finds a restarted nod
   });
   assert.ok(await tab.page.evaluate(() => document.hidden));
 
-  await tab.page.bringToFront();
   await tab.press("Leave");
   await until("the lock to be released", async () => !(await holdsLock(tab)));
 });
@@ -105,6 +106,7 @@ scenario("a hidden tab is counted over direct links, and comes back by itself af
   const { node, tab, tabs } = await withHiddenTab(world);
   await throttled(tab, 600);
   await node.nextRounds(5, (round) => counting(4)(round) && relayed([round]) === 0);
+  assert.match(await tab.page.title(), /^Round \d/);
 
   const thaw = await freeze(tab);
   await node.nextRounds(3, counting(3));

@@ -164,10 +164,6 @@ fn bind(wasm: &Path, out: &Path) -> Result<Assets> {
         .remove_name_section(true)
         .remove_producers_section(true)
         .generate(&folder)?;
-    // Every timer in the module goes through these two names, and a hidden tab's own timers ring late.
-    let bindings = folder.join(format!("{CLIENT}.js"));
-    let timers = "import { clearTimeout, setTimeout } from '../timers.js';\n";
-    fs::write(&bindings, timers.to_owned() + &fs::read_to_string(&bindings)?)?;
     names.iter().zip(&assets).try_for_each(|(name, (_, packed))| gzip(&folder.join(name), packed))?;
     fs::write(stamp, built)?;
     Ok(assets)

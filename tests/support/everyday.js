@@ -16,7 +16,7 @@ const KEEPING_AWAKE = [
   "--disable-backgrounding-occluded-windows",
   "--disable-renderer-backgrounding",
 ];
-/** A hidden tab's chained timers ring once a minute after one second, not after five minutes. */
+/** A page that is loaded out of sight has its chained timers slowed to once a minute after one second. Others wait a minute. */
 const HASTY_THROTTLING = "--enable-features=IntensiveWakeUpThrottling:grace_period_seconds/1";
 
 class EverydayTab extends Tab {
@@ -45,8 +45,9 @@ class EverydayTab extends Tab {
   async press(name) {
     const find = (name) =>
       [...document.querySelectorAll("button:enabled")].find((button) => button.innerText === name && button.checkVisibility());
-    await until(`a button "${name}" in ${this.name}`, () => this.page.evaluate(`Boolean((${find})(${JSON.stringify(name)}))`));
-    await (await this.page.evaluateHandle(find, name)).click();
+    const button = await until(`a button "${name}" in ${this.name}`, async () => (await this.page.evaluateHandle(find, name)).asElement());
+    // No mouse reaches a hidden tab.
+    await button.evaluate((button) => button.click());
   }
 }
 
@@ -57,13 +58,17 @@ async function launch(world, options) {
   world.atEnd(() => browser.close());
   return {
     browser,
-    /** Opens a link in a new tab, which hides those before it. */
-    open: (url) =>
+    /** Opens a link in a new tab, which hides those before it, or is itself `hidden` from the start. */
+    open: (url, { hidden } = {}) =>
       world.adopt(async (name) => {
         const page = await browser.newPage();
         page.setDefaultTimeout(PATIENCE);
         const tab = new EverydayTab(page, name, world.folder);
         await page.evaluateOnNewDocument(installProbe, name);
+        if (hidden) {
+          await (await browser.newPage()).bringToFront();
+          await until("the tab to be hidden", () => page.evaluate(() => document.hidden));
+        }
         await page.goto(url);
         return tab;
       }),
