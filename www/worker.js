@@ -3,6 +3,7 @@
 // Whatever is thrown here reaches the page as the worker's `error` event.
 
 import init, { JobRunner } from "./pkg/tabswarm_web.js";
+import "./readers.js";
 
 /** @import { Example, Photo } from "./pkg/tabswarm_web.js" */
 /** @typedef {{ job: Uint8Array, source?: Blob | MessagePort, rest?: number }} Job */

@@ -10,11 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use brotlic::{CompressionMode, Quality, WindowSize};
 use flate2::{Compression, write::GzEncoder};
 use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const CLIENT: &str = "tabswarm_web";
+/// Each module's package, and the name that it is served by.
+const MODULES: [(&str, &str); 2] =
+    [("tabswarm-client", "tabswarm_web"), ("tabswarm-readers", "tabswarm_readers")];
 
 /// What cargo tells this script about the native build, which the nested one must not inherit.
 const NATIVE_PREFIXES: [&str; 5] = ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_MANIFEST_", "CARGO_PKG_", "DEP_"];
@@ -33,15 +36,20 @@ fn build() -> Result<()> {
     let root = package.ancestors().nth(2).context("this package is outside its repository")?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
 
-    let wasm = compile(root, &wasm_directory(&out)?)?;
-    watch_sources(root, &wasm.with_extension("d"))?;
-    let mut assets = bind(&wasm, &out)?;
+    let built = compile(root, &wasm_directory(&out)?)?;
+    let mut assets = Assets::new();
+    for (package, name) in MODULES {
+        let wasm = built.join(package.replace('-', "_")).with_extension("wasm");
+        watch_sources(root, &wasm.with_extension("d"))?;
+        assets.extend(bind(&wasm, name, &out)?);
+    }
     watch(&root.join("www"));
     pack_folder(&root.join("www"), "", &out, &mut assets)?;
 
     let mut table = String::from("&[\n");
     for (route, file) in assets {
-        writeln!(table, "    ({route:?}, include_bytes!({file:?})),")?;
+        let [gzip, brotli] = ["gz", "br"].map(|kind| file.with_added_extension(kind));
+        writeln!(table, "    ({route:?}, include_bytes!({gzip:?}), include_bytes!({brotli:?})),")?;
     }
     Ok(fs::write(out.join("assets.rs"), table + "]\n")?)
 }
@@ -55,6 +63,7 @@ fn wasm_directory(out: &Path) -> Result<PathBuf> {
     Ok(above_profile.parent().filter(|_| cross).unwrap_or(above_profile).join("wasm"))
 }
 
+/// Gives the folder that the modules are in.
 fn compile(root: &Path, directory: &Path) -> Result<PathBuf> {
     let bin = toolchain(root)?;
     let program = |name: &str| match &bin {
@@ -75,7 +84,8 @@ fn compile(root: &Path, directory: &Path) -> Result<PathBuf> {
         cargo.env("PATH", env::join_paths([bin.clone()].into_iter().chain(env::split_paths(&path)))?);
     }
     let status = cargo
-        .args(["build", "--locked", "--profile", "wasm", "-p", "tabswarm-web", "--target", TARGET])
+        .args(["build", "--locked", "--profile", "wasm", "--target", TARGET])
+        .args(MODULES.iter().flat_map(|(package, _)| ["-p", package]))
         .args(offline().then_some("--offline"))
         .current_dir(root)
         .env("RUSTC", program("rustc")?)
@@ -86,7 +96,7 @@ fn compile(root: &Path, directory: &Path) -> Result<PathBuf> {
         .status()
         .context("cargo could not be started for the tab's client")?;
     ensure!(status.success(), "The tab's client, in web/, did not build. The cause is above.");
-    Ok(directory.join(TARGET).join("wasm").join(CLIENT).with_extension("wasm"))
+    Ok(directory.join(TARGET).join("wasm"))
 }
 
 /// The folder of another compiler, if the current one lacks the target.
@@ -143,28 +153,27 @@ fn watch_sources(root: &Path, list: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Each asset's route, and its gzipped file.
+/// Each asset's route, and its packed files without their `.gz` and `.br`.
 type Assets = Vec<(String, PathBuf)>;
 
-fn bind(wasm: &Path, out: &Path) -> Result<Assets> {
-    let (folder, stamp) = (out.join("pkg"), out.join("bound"));
-    let names = [format!("{CLIENT}.js"), format!("{CLIENT}_bg.wasm")];
-    let assets: Assets =
-        names.iter().map(|name| (format!("/pkg/{name}"), folder.join(format!("{name}.gz")))).collect();
-    // Binding is slow, and a change to `www` alone does not need it.
+fn bind(wasm: &Path, module: &str, out: &Path) -> Result<Assets> {
+    let (folder, stamp) = (out.join("pkg"), out.join(format!("{module}.bound")));
+    let names = [format!("{module}.js"), format!("{module}_bg.wasm")];
+    let assets: Assets = names.iter().map(|name| (format!("/pkg/{name}"), folder.join(name))).collect();
+    // Binding and packing are slow, and a change to `www` alone does not need them.
     let built = format!("{:?}", [wasm, &env::current_exe()?].map(|file| fs::metadata(file)?.modified()));
     if fs::read_to_string(&stamp).is_ok_and(|bound| bound == built) {
         return Ok(assets);
     }
     Bindgen::new()
         .input_path(wasm)
-        .out_name(CLIENT)
+        .out_name(module)
         .web(true)?
         .omit_default_module_path(false)
         .remove_name_section(true)
         .remove_producers_section(true)
         .generate(&folder)?;
-    names.iter().zip(&assets).try_for_each(|(name, (_, packed))| gzip(&folder.join(name), packed))?;
+    assets.iter().try_for_each(|(_, file)| pack(file, file))?;
     fs::write(stamp, built)?;
     Ok(assets)
 }
@@ -183,16 +192,23 @@ fn pack_folder(folder: &Path, route: &str, out: &Path, assets: &mut Assets) -> R
         if entry.path().is_dir() {
             pack_folder(&entry.path(), &route, out, assets)?;
         } else {
-            let packed = out.join(format!("{}.gz", assets.len()));
-            gzip(&entry.path(), &packed)?;
+            let packed = out.join(assets.len().to_string());
+            pack(&entry.path(), &packed)?;
             assets.push((route, packed));
         }
     }
     Ok(())
 }
 
-fn gzip(file: &Path, packed: &Path) -> Result<()> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(&fs::read(file).with_context(|| file.display().to_string())?)?;
-    Ok(fs::write(packed, encoder.finish()?)?)
+/// In both forms, since browsers take brotli only over HTTPS and from their own machine.
+fn pack(file: &Path, packed: &Path) -> Result<()> {
+    let plain = fs::read(file).with_context(|| file.display().to_string())?;
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+    gzip.write_all(&plain)?;
+    fs::write(packed.with_added_extension("gz"), gzip.finish()?)?;
+
+    let mut brotli = vec![0; brotlic::compress_bound(plain.len(), Quality::best()).context("no bound")?];
+    let (quality, window) = (Quality::best(), WindowSize::default());
+    let length = brotlic::compress(&plain, &mut brotli, quality, window, CompressionMode::Generic)?;
+    Ok(fs::write(packed.with_added_extension("br"), &brotli[..length])?)
 }

@@ -20,7 +20,7 @@ impl Subscriber for Console {
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(LevelFilter::DEBUG)
+        Some(LevelFilter::INFO)
     }
 
     fn event(&self, event: &Event) {

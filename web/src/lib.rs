@@ -16,6 +16,7 @@ mod host;
 mod ledger;
 mod page;
 mod pipe;
+mod readers;
 mod runner;
 mod slice;
 mod trial;

@@ -11,7 +11,7 @@ use protocol::{
 use wasm_bindgen::prelude::*;
 use web_time::Instant;
 
-use crate::{browser::to_js, files, trial};
+use crate::{browser::to_js, files, readers, trial};
 
 /// The least time between two reports of progress.
 const REPORT_GAP: Duration = Duration::from_millis(200);
@@ -34,6 +34,7 @@ impl JobRunner {
     /// A runner with no data yet. `decode` turns a photo's file into upright pixels.
     #[wasm_bindgen(constructor)]
     pub fn new(decode: Function) -> Result<Self, JsError> {
+        readers::lend();
         let secrets = Secrets::from_system().map_err(|error| JsError::new(&error.to_string()))?;
         Ok(Self { worker: Worker::new(secrets).telling(reporter()), decode })
     }

@@ -61,4 +61,5 @@ pub use scaling::{FeatureScale, Scaling};
 pub use schema::{Column, ImageSchema, Schema, TableSchema, TextSchema};
 pub use sheet::Sheet;
 pub use split::Split;
+pub use table::rare;
 pub use value::{Class, Value};

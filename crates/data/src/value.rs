@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
-use icu_normalizer::ComposingNormalizerBorrowed;
 use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -120,7 +119,18 @@ pub(crate) fn is_padding(character: char) -> bool {
 
 /// The text in one Unicode form, in which a full-width digit is a digit and an accent is part of its letter.
 pub(crate) fn normalised(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() { text.into() } else { ComposingNormalizerBorrowed::new_nfkc().normalize(text) }
+    if text.is_ascii() { text.into() } else { nfkc(text) }
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn nfkc(text: &str) -> Cow<'_, str> {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfkc().normalize(text)
+}
+
+/// The browser has the tables already. Unicode never changes the form of a character once it is assigned.
+#[cfg(target_arch = "wasm32")]
+fn nfkc(text: &str) -> Cow<'_, str> {
+    String::from(js_sys::JsString::from(text).normalize("NFKC")).into()
 }
 
 /// The text on one line, with single spaces, as a study may quote it.

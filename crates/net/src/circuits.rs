@@ -187,7 +187,7 @@ impl Circuits {
                 self.on_circuit(connection_id, peer_id, &endpoint, now);
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established, cause, .. } => {
-                tracing::debug!("the circuit or socket to {peer_id} ended: {cause:?}");
+                crate::detail!("the circuit or socket to {peer_id} ended: {cause:?}");
                 self.close(connection_id);
                 match num_established {
                     0 if self.mesh.is_dialling(peer_id) => self.missed(peer_id, now),
@@ -196,7 +196,7 @@ impl Circuits {
                 }
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
-                tracing::debug!("no circuit or socket to {peer}: {error}");
+                crate::detail!("no circuit or socket to {peer}: {error}");
                 self.missed(peer, now);
             }
             SwarmEvent::Behaviour(BehaviourEvent::Streams((id, pair))) => {

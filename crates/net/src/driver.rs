@@ -204,7 +204,7 @@ impl<R: Role, M: Machine, O: FnMut(M::Output)> Driver<R, M, O> {
                 self.on_connection(connection_id, peer_id);
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, cause, .. } => {
-                tracing::debug!("the connection to {peer_id} ended: {cause:?}");
+                crate::detail!("the connection to {peer_id} ended: {cause:?}");
                 self.close(connection_id);
             }
             SwarmEvent::Behaviour(BehaviourEvent::Streams((id, pair))) => {

@@ -57,6 +57,12 @@ pub use {
     volunteer::run_volunteer,
 };
 
+// A tab's client is built without the level `debug`, to be smaller.
+#[cfg(not(target_arch = "wasm32"))]
+use tracing::debug as detail;
+#[cfg(target_arch = "wasm32")]
+use tracing::info as detail;
+
 /// Why a machine cannot run. A lost connection is no error: the machine hears of it as an event.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

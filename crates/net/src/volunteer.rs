@@ -136,7 +136,7 @@ impl Volunteer {
         let Some(call) = self.senses.take().and_then(|signs| self.waking.look(now, signs)) else { return };
         self.redial.hurry(now);
         if call == Call::Renew {
-            tracing::debug!("this tab has slept or changed networks, and connects anew");
+            crate::detail!("this tab has slept or changed networks, and connects anew");
             let peers: Vec<_> = swarm.connected_peers().copied().chain([self.node_id]).collect();
             peers.into_iter().for_each(|peer| _ = swarm.disconnect_peer_id(peer));
             self.circuits.iter_mut().for_each(Circuits::reconnect);
@@ -152,7 +152,7 @@ impl Volunteer {
                 match platform::distrust(error).map(|why| Error::Certificate(self.origin.clone(), why)) {
                     Some(error) if !self.reached => return Err(error),
                     Some(error) => tracing::warn!("warning: {error}"),
-                    None => tracing::debug!("could not reach {}: {error}", self.origin),
+                    None => crate::detail!("could not reach {}: {error}", self.origin),
                 }
                 self.lost_node(now);
                 return Ok(Some(self.node_id));
@@ -180,7 +180,7 @@ impl Volunteer {
             SwarmEvent::ConnectionEstablished { peer_id, .. } => mesh.linked(*peer_id, now),
             SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => mesh.unlinked(*peer_id, now),
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
-                tracing::debug!("no direct link to {peer}: {error}");
+                crate::detail!("no direct link to {peer}: {error}");
                 let failed = match error {
                     DialError::Transport(errors) => errors.iter().find_map(|(_, error)| failed_link(error)),
                     _ => None,

@@ -38,8 +38,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::{release, site::Site};
 
-/// Each route, and its gzipped content.
-pub static ASSETS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+/// Each route, and its content in gzip and in brotli.
+pub static ASSETS: &[(&str, &[u8], &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 pub const USUAL_PORT: u16 = 8080;
 /// How long a connection may take to send the head of its first request, or of its next.
@@ -166,7 +166,7 @@ async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
     }
     let (route, caching) = release::inside(path).map_or((path, "no-cache"), |route| (route, FOR_EVER));
     let place = ASSETS.iter().position(|asset| asset.0 == route).ok_or(StatusCode::NOT_FOUND)?;
-    let packed = ASSETS[place].1;
+    let (_, packed, brotli) = ASSETS[place];
     let mentions = |name: HeaderName, word: &str| {
         request.get_all(name).iter().any(|value| value.to_str().is_ok_and(|value| value.contains(word)))
     };
@@ -181,6 +181,8 @@ async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
     ];
     Ok(if mentions(header::IF_NONE_MATCH, &tag) {
         (StatusCode::NOT_MODIFIED, headers).into_response()
+    } else if mentions(header::ACCEPT_ENCODING, "br") {
+        (headers, [(header::CONTENT_ENCODING, "br")], brotli).into_response()
     } else if mentions(header::ACCEPT_ENCODING, "gzip") {
         (headers, [(header::CONTENT_ENCODING, "gzip")], packed).into_response()
     } else {
@@ -253,8 +255,10 @@ mod tests {
         };
         let (head, plain) = fetch(&[]).await;
         assert!(plain.starts_with(b"\0asm") && head.headers[header::CONTENT_TYPE] == "application/wasm");
-        let (_, packed) = fetch(&[(header::ACCEPT_ENCODING, HeaderValue::from_static("br, gzip"))]).await;
-        assert!(packed.starts_with(b"\x1f\x8b"));
+        let (_, packed) = fetch(&[(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"))]).await;
+        assert_eq!(unpack(&packed).unwrap(), plain);
+        let (best, smaller) = fetch(&[(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip, br"))]).await;
+        assert!(best.headers[header::CONTENT_ENCODING] == "br" && smaller.len() < packed.len());
         let (again, _) = fetch(&[(header::IF_NONE_MATCH, head.headers[header::ETAG].clone())]).await;
         assert_eq!(again.status, StatusCode::NOT_MODIFIED);
     }

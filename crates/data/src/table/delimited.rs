@@ -7,7 +7,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::source::{Visit, typical};
-use super::{Row, TITLE_ROWS};
+use super::{Row, TITLE_ROWS, rare};
 use crate::{Error, limits};
 
 /// On a tie the first wins: a file of semicolons may have a comma in every row, but not the other way round.
@@ -168,12 +168,7 @@ fn decode<'a>(file: &'a [u8], named: Option<&str>) -> Result<Cow<'a, str>, Error
         }
         _ => {
             limits::check("bytes of text that is not UTF-8", bytes.len() as u64, limits::CONVERTED_BYTES)?;
-            encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
-                Error::Unusable(format!(
-                    "the file is neither UTF-8 nor {}; save it as \"CSV UTF-8\"",
-                    encoding.name()
-                ))
-            })
+            (rare::readers()?.decode)(bytes, encoding.name()).map(Cow::Owned)
         }
     }
 }

@@ -4,6 +4,7 @@ mod delimited;
 mod encoder;
 mod layout;
 pub(crate) mod number;
+pub mod rare;
 mod row;
 mod source;
 mod workbook;

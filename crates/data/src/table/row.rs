@@ -1,11 +1,13 @@
 //! One row of cells, as text.
 
+use serde::{Deserialize, Serialize};
+
 use crate::value::is_padding;
 use crate::{Error, limits};
 
 /// A reader refills one row again and again, so a cell costs no allocation.
-#[derive(Clone, Default)]
-pub(crate) struct Row {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Row {
     /// The line on which it starts, or its row in a sheet, from 1.
     pub(crate) number: u64,
     text: String,

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use super::delimited::Delimited;
 use super::number::{self, Mark};
-use super::workbook::Workbook;
+use super::rare::{self, Workbook};
 use super::{Row, TITLE_ROWS};
 use crate::Error;
 use crate::error::quoted;
@@ -15,11 +15,11 @@ const HEAD_ROWS: usize = 2000;
 const HEAD_BYTES: usize = 4 << 20;
 
 /// Takes a row, and the share of the file that has been read.
-pub(crate) type Visit<'a> = dyn FnMut(&Row, f32) -> Result<ControlFlow<()>, Error> + 'a;
+pub type Visit<'a> = dyn FnMut(&Row, f32) -> Result<ControlFlow<()>, Error> + 'a;
 
 enum Format<'a> {
     Delimited(Delimited<'a>),
-    Sheet(Box<Workbook<'a>>, String),
+    Sheet(Box<dyn Workbook + 'a>, String),
 }
 
 pub(crate) struct Source<'a> {
@@ -40,7 +40,7 @@ impl<'a> Source<'a> {
         let other =
             |what| Err(Error::Unusable(format!("the file is {what}; save the table as .xlsx or as CSV")));
         let source = match file {
-            [b'P', b'K', 3 | 5, ..] => Self::best_sheet(Workbook::open(file)?, known)?,
+            [b'P', b'K', 3 | 5, ..] => Self::best_sheet((rare::readers()?.open)(file.into())?, known)?,
             [0xd0, 0xcf, 0x11, 0xe0, ..] => return other("an old Excel file (.xls), or has a password"),
             [0x1f, 0x8b, ..] => return other("a gzip archive"),
             [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..] => return other("a picture"),
@@ -63,7 +63,10 @@ impl<'a> Source<'a> {
     }
 
     /// The first sheet with the most known names. Where none has any, the first that is not much smaller than the rest.
-    fn best_sheet(mut workbook: Workbook<'a>, known: &dyn Fn(&Row) -> usize) -> Result<Self, Error> {
+    fn best_sheet(
+        mut workbook: Box<dyn Workbook + 'a>,
+        known: &dyn Fn(&Row) -> usize,
+    ) -> Result<Self, Error> {
         let (mut best, mut best_head) = (String::new(), Vec::new());
         let (mut best_names, mut best_cells, mut rival) = (0, 0, None);
         for sheet in workbook.sheets() {
@@ -80,7 +83,7 @@ impl<'a> Source<'a> {
         let warning = rival.map(|rival| {
             format!("only the sheet {} was read, though {} has a table too", quoted(&best), quoted(&rival))
         });
-        Ok(Self { format: Format::Sheet(Box::new(workbook), best), head: best_head, warning })
+        Ok(Self { format: Format::Sheet(workbook, best), head: best_head, warning })
     }
 
     /// Whether every row should have as many cells as the header. A sheet's rows end with their last value.

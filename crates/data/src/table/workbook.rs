@@ -1,5 +1,6 @@
 //! Excel workbooks. Cells are streamed, because a sheet may claim any size.
 
+use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::{self, Cursor, Write};
 
@@ -8,26 +9,25 @@ use zip::ZipArchive;
 
 use super::Row;
 use super::number::doubtful_mark;
+use super::rare::{Opened, Workbook};
 use super::source::Visit;
 use crate::{Error, archive, limits};
 
-pub(crate) struct Workbook<'a>(Xlsx<Cursor<&'a [u8]>>);
+pub(super) fn open(file: Cow<'_, [u8]>) -> Opened<'_> {
+    check_sizes(&file)?;
+    Ok(Box::new(Excel(Xlsx::new(Cursor::new(file)).map_err(Error::damaged)?)))
+}
 
-impl<'a> Workbook<'a> {
-    pub(crate) fn open(file: &'a [u8]) -> Result<Self, Error> {
-        check_sizes(file)?;
-        Xlsx::new(Cursor::new(file)).map(Self).map_err(Error::damaged)
-    }
+struct Excel<'a>(Xlsx<Cursor<Cow<'a, [u8]>>>);
 
-    /// The names of the sheets that hold cells, as opposed to charts.
-    pub(crate) fn sheets(&self) -> Vec<String> {
+impl Workbook for Excel<'_> {
+    fn sheets(&self) -> Vec<String> {
         let sheets =
             self.0.sheets_metadata().iter().filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet);
         sheets.take(limits::SHEETS).map(|sheet| sheet.name.clone()).collect()
     }
 
-    /// Passes each row that is not blank, with the share of the sheet that has been read.
-    pub(crate) fn for_each(&mut self, sheet: &str, visit: &mut Visit) -> Result<(), Error> {
+    fn for_each(&mut self, sheet: &str, visit: &mut Visit) -> Result<(), Error> {
         let mut cells = self.0.worksheet_cells_reader(sheet).map_err(Error::damaged)?;
         let claimed = cells.dimensions().end.0 as f32 + 1.0;
         let (mut row, mut scratch, mut bytes) = (Row::default(), String::new(), 0);
