@@ -1,6 +1,6 @@
 // The contender that tabs run: the node's own worker.js, given again the jobs that a real run gave it.
 //
-// The time is the whole job's, seen from the page: passing the model over, shuffling, turning bytes into
+// The time is the whole job's: passing the model over, shuffling, turning bytes into
 // features, and working out the update.
 
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -10,7 +10,8 @@ import path from "node:path";
 import { zipSync } from "fflate";
 
 import { Program } from "../tests/support/program.js";
-import { CLASSES, SGD } from "./models.js";
+import { CLASSES, SGD, layersOf } from "./models.js";
+import { clockOf } from "./trainers.js";
 
 /** As many steps as a round has on a modest file: 64 batches, twice. */
 const BATCHES = 64;
@@ -36,28 +37,27 @@ export async function tabswarm(context, model) {
     const recording = await page.evaluateHandle(record, [url, files, model.parameters]);
     await node.event("round", ({ counted }) => counted === VOLUNTEERS);
     const trainer = await recording.evaluateHandle(replay);
-    return async (seconds) => rows * EPOCHS * (await trainer.evaluate((run, time) => run(time), seconds));
+    const train = async (seconds) => rows * EPOCHS * (await trainer.evaluate((run, time) => run(time), seconds));
+    return { train, clock: await clockOf(page) };
   } finally {
     await node.kill();
     rmSync(folder, { recursive: true });
   }
 }
 
-function study({ image: [height, width], filters, units, batch }) {
-  const layers = [
-    ...filters.map((count) => `{ kind = "conv", filters = ${count}, kernel = 5 }, RELU, { kind = "max_pool", size = 2 }`),
-    ...units.map((count) => `{ kind = "dense", units = ${count} }, RELU`),
-  ];
+function study(model) {
+  const [height, width] = model.image;
+  const table = (layer) => `{ ${Object.entries(layer).map(([key, value]) => `${key} = ${JSON.stringify(value)}`)} }`;
   return `
     name = "Speed"
     data = { kind = "images", height = ${height}, width = ${width}, classes = [${[...Array(CLASSES).keys()]}] }
-    model.layers = [${layers.join(", ").replaceAll("RELU", '{ kind = "relu" }')}]
+    model.layers = [${layersOf(model).map(table)}]
     start.volunteers = ${VOLUNTEERS}
     [train]
     rounds = 1000
     deadline = 3600
     epochs = ${EPOCHS}
-    batch = ${batch}
+    batch = ${model.batch}
     lr = ${SGD.lr}
     momentum = ${SGD.momentum}
     weight_decay = 0.0
@@ -91,7 +91,7 @@ async function record([url, files, parameters]) {
   };
 }
 
-/** Runs in the page. Gives a function that trains for so many seconds, and gives the jobs done in a second. */
+/** Runs in the page. Gives a function that trains for so many seconds, and gives the jobs done. */
 async function replay(stopRecording) {
   const { module, load, train } = await stopRecording();
   const worker = new Worker("/worker.js", { type: "module" });
@@ -109,6 +109,6 @@ async function replay(stopRecording) {
     const start = performance.now();
     let jobs = 0;
     for (; performance.now() - start < 1000 * seconds; jobs++) await ask({ train: train.job });
-    return (1000 * jobs) / (performance.now() - start);
+    return jobs;
   };
 }

@@ -3,6 +3,7 @@
 import { fileURLToPath } from "node:url";
 
 import { CLASSES, SGD } from "./models.js";
+import { clockOf } from "./trainers.js";
 
 const installed = (file) => fileURLToPath(new URL(`node_modules/@tensorflow/${file}`, import.meta.url));
 
@@ -17,10 +18,10 @@ export async function tensorflow(context, origin, model, backend) {
   await page.addScriptTag({ path: installed("tfjs/dist/tf.min.js") });
   await page.addScriptTag({ path: installed("tfjs-backend-wasm/dist/tf-backend-wasm.min.js") });
   const trainer = await page.evaluateHandle(build, { ...model, backend, classes: CLASSES, ...SGD });
-  return (seconds) => trainer.evaluate((run, time) => run(time), seconds);
+  return { train: (seconds) => trainer.evaluate((run, time) => run(time), seconds), clock: await clockOf(page) };
 }
 
-/** Runs in the page. Gives a function that trains for so many seconds, and gives the samples in a second. */
+/** Runs in the page. Gives a function that trains for so many seconds, and gives the examples done. */
 async function build({ image, filters, units, batch, parameters, backend, classes, lr, momentum }) {
   const { tf } = globalThis;
   tf.enableProdMode();
@@ -48,6 +49,6 @@ async function build({ image, filters, units, batch, parameters, backend, classe
     const start = performance.now();
     let steps = 0;
     for (; performance.now() - start < 1000 * seconds; steps++) optimiser.minimize(loss);
-    return (1000 * steps * batch) / (performance.now() - start);
+    return steps * batch;
   };
 }

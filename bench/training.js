@@ -1,8 +1,10 @@
-// Training speed in one Chromium, on one thread each: the shipped worker against TensorFlow.js.
-// The contenders take turns, so that whatever disturbs the machine disturbs them alike.
+// Training speed beside the peers, on one thread each: scripts/bench training [--seconds 1] [--repeats 5] [--only tab|native]
+//
+// In one Chromium the shipped worker meets TensorFlow.js, and natively the trainer meets PyTorch and Opacus.
+// With --layers it times tabswarm alone, on many kinds and sizes of layer, and --only takes a pattern for the cases' names.
 
 import { mkdtempSync, rmSync } from "node:fs";
-import { cpus, tmpdir } from "node:os";
+import { availableParallelism, cpus, tmpdir } from "node:os";
 import path from "node:path";
 import { parseArgs } from "node:util";
 
@@ -10,92 +12,135 @@ import { chromium } from "playwright-core";
 
 import { chromiumFlags, locate } from "../tests/support/chromium.js";
 import { Program } from "../tests/support/program.js";
-import { MODELS } from "./models.js";
+import { timeLayers } from "./layers.js";
+import { LENET, MLP, TABLE, caseOf } from "./models.js";
+import { heading, inTurns, note, ratios, row } from "./report.js";
 import { tabswarm } from "./tabswarm.js";
 import { tensorflow } from "./tensorflow.js";
+import { native, pytorch, speed, wasm } from "./trainers.js";
 
-/** Seconds of untimed training, in which the browser compiles each contender's hot code. */
+/** Seconds of untimed training, in which each contender's hot code is compiled. */
 const WARM_UP = 3;
+
+/** How many times quicker than a peer tabswarm is to be. */
+const IN_A_TAB = [
+  [TABLE, { "TensorFlow.js wasm": 15 }],
+  [MLP, { "TensorFlow.js wasm": 8 }],
+  [LENET, { "TensorFlow.js cpu": 120 }],
+];
+const NATIVELY = [
+  [LENET, "sgd", "PyTorch", 2],
+  [MLP, "private", "Opacus with ghost clipping", 2],
+];
 
 const { values } = parseArgs({
   options: {
     seconds: { type: "string", default: "1" },
-    repeats: { type: "string", default: "7" },
-    json: { type: "boolean" },
+    repeats: { type: "string", default: "5" },
+    only: { type: "string", default: "" },
+    layers: { type: "boolean" },
   },
 });
 const [seconds, repeats] = [Number(values.seconds), Number(values.repeats)];
 if (!(seconds > 0 && Number.isInteger(repeats) && repeats > 0)) {
   throw new Error("--seconds takes a positive number, and --repeats a positive whole one");
 }
+if (!values.layers && !["", "tab", "native"].includes(values.only)) throw new Error("--only takes tab or native");
 
-/** One row for each contender. A contender is a function that trains for so many seconds, and gives its speed. */
-async function race(model, contenders) {
-  const rows = [];
-  for (const [name, train] of Object.entries(contenders)) {
+async function race(title, contenders, targets) {
+  heading(title);
+  const able = {};
+  for (const [name, contender] of Object.entries(contenders)) {
     try {
-      await train(WARM_UP);
-      rows.push({ name, train, speeds: [] });
+      await contender.train(WARM_UP);
+      able[name] = () => speed(contender, seconds);
     } catch (error) {
       const kernel = error.message.match(/Kernel '\w+' not registered/);
-      if (!kernel) throw error;
-      rows.push({ name, cannot: kernel[0] });
+      if (!kernel || name in targets) throw error;
+      note(name, `cannot train it: ${kernel[0]}`);
     }
   }
-  for (let turn = 0; turn < repeats; turn++) {
-    for (const { train, speeds } of rows) speeds?.push(await train(seconds));
+  const { tabswarm: ours, ...peers } = await inTurns(repeats, able);
+  row("tabswarm", ours, "examples/s");
+  for (const [name, theirs] of Object.entries(peers)) {
+    row(name, theirs, "examples/s");
+    row(`beside ${name}`, ratios(ours, theirs), "×", { atLeast: targets[name] });
   }
-  return rows.map(({ name, speeds, cannot }) => ({
-    model: model.name,
-    batch: model.batch,
-    contender: name,
-    cannot,
-    samples_per_second: speeds && spread(speeds),
-    // Each ratio is of two turns that ran side by side.
-    ratio: speeds && spread(speeds.map((speed, turn) => rows[0].speeds[turn] / speed)),
-  }));
 }
 
-function spread(figures) {
-  const sorted = figures.toSorted((a, b) => a - b);
-  const median = (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-  return { median, least: sorted[0], most: sorted.at(-1) };
+async function inChromium(flags, use) {
+  const browser = await chromium.launch({ executablePath: locate("chromium"), args: [...chromiumFlags(), ...flags] });
+  try {
+    console.log(`Chromium ${browser.version()}.`);
+    await use(browser);
+  } finally {
+    await browser.close();
+  }
 }
 
-function print({ model, batch, contender, cannot, samples_per_second: speed, ratio }) {
-  const range = ({ median, least, most }, digits, unit) => {
-    const text = (figure) => figure.toLocaleString("en-GB", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-    return `${text(median)}${unit} (${text(least)} to ${text(most)})`;
+async function raceInTabs(browser) {
+  const folder = mkdtempSync(path.join(tmpdir(), "tabswarm-bench-"));
+  // With no volunteers the node only serves the client, and takes no processor time.
+  const node = new Program(["demo", "--volunteers", "0", "--no-open", "--listen", "127.0.0.1:0", "--json"], folder);
+  try {
+    const { origin } = new URL((await node.event("listening")).join_url);
+    for (const [model, targets] of IN_A_TAB) {
+      const context = await browser.newContext();
+      const contenders = {
+        tabswarm: await tabswarm(context, model),
+        "TensorFlow.js wasm": await tensorflow(context, origin, model, "wasm"),
+        "TensorFlow.js cpu": await tensorflow(context, origin, model, "cpu"),
+      };
+      await race(`${model.name} in a tab, batch ${model.batch}`, contenders, targets);
+      await context.close();
+    }
+  } finally {
+    await node.kill();
+    rmSync(folder, { recursive: true });
+  }
+}
+
+async function raceNatively(ours) {
+  const theirs = await pytorch();
+  try {
+    for (const [model, work, peer, target] of NATIVELY) {
+      const request = { ...caseOf(model), work };
+      const contenders = { tabswarm: await ours.prepare(request), [peer]: await theirs.prepare(request) };
+      const title = `${model.name} natively${work === "private" ? " with DP-SGD" : ""}, batch ${model.batch}`;
+      await race(title, contenders, { [peer]: target });
+    }
+  } finally {
+    theirs.close();
+  }
+}
+
+/** By the clock, unlike all the rest, so it means something only on a machine that is otherwise idle. */
+async function raceThreads(ours) {
+  const most = Math.min(availableParallelism(), 4);
+  const on = (threads) => async () => {
+    const { train } = await ours.prepare({ ...caseOf(LENET), work: "sgd", threads });
+    return speed({ train, clock: () => performance.now() / 1000 }, seconds);
   };
-  const ours = contender === "tabswarm";
-  if (ours) console.log(`\n${model}, batch ${batch}`);
-  const figures = cannot ? `cannot train it: ${cannot}` : range(speed, 0, " samples/s");
-  console.log(`  ${contender.padEnd(11)}${ours || cannot ? figures : `${figures.padEnd(44)}tabswarm ${range(ratio, 1, "×")}`}`);
+  const { one, several } = await inTurns(repeats, { one: on(1), several: on(most) });
+  heading(`${LENET.name} natively on ${most} threads, by the clock`);
+  row("beside one thread", ratios(several, one), "×");
 }
 
-const folder = mkdtempSync(path.join(tmpdir(), "tabswarm-bench-"));
-// With no volunteers the node only serves the client, and takes no processor time.
-const node = new Program(["demo", "--volunteers", "0", "--no-open", "--listen", "127.0.0.1:0", "--json"], folder);
-let browser;
+console.log(`${cpus()[0].model}. One thread each, by processor time. The median of ${repeats} turns.`);
+const ours = await native();
 try {
-  const { origin } = new URL((await node.event("listening")).join_url);
-  browser = await chromium.launch({ executablePath: locate("chromium"), args: chromiumFlags() });
-  if (!values.json) {
-    console.log(`Chromium ${browser.version()} on ${cpus()[0].model}. SGD with momentum, one thread each.`);
-    console.log(`The median of ${repeats} turns of ${seconds} s, with the least and the most.`);
-  }
-  for (const model of MODELS) {
-    const context = await browser.newContext();
-    const rows = await race(model, {
-      tabswarm: await tabswarm(context, model),
-      "tfjs wasm": await tensorflow(context, origin, model, "wasm"),
-      "tfjs cpu": await tensorflow(context, origin, model, "cpu"),
+  if (values.layers) {
+    // Every function is optimised at once, which spares each case its own warming up.
+    await inChromium(["--js-flags=--no-liftoff"], async (browser) => {
+      await timeLayers({ native: ours, wasm: await wasm(browser) }, { only: values.only, seconds: seconds / 20, repeats });
     });
-    rows.forEach((row) => (values.json ? console.log(JSON.stringify(row)) : print(row)));
-    await context.close();
+  } else {
+    if (values.only !== "native") await inChromium([], raceInTabs);
+    if (values.only !== "tab") {
+      await raceNatively(ours);
+      await raceThreads(ours);
+    }
   }
 } finally {
-  await browser?.close();
-  await node.kill();
-  rmSync(folder, { recursive: true });
+  ours.close();
 }
