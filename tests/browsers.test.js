@@ -56,6 +56,16 @@ async function lacking(world, url, strip) {
   return world.open(url, profile);
 }
 
+function blockStorage() {
+  for (const name of ["sessionStorage", "indexedDB"]) {
+    Object.defineProperty(window, name, {
+      get() {
+        throw new DOMException("Access is denied.", "SecurityError");
+      },
+    });
+  }
+}
+
 scenario("a browser that lacks something says what", async (world) => {
   const { url } = await world.serveStripes(3);
   const classicWorkers = () => {
@@ -71,6 +81,8 @@ scenario("a browser that lacks something says what", async (world) => {
     [() => delete window.WebSocket, /lacks WebSockets/],
     [() => delete window.Worker, /lacks Web Workers/],
     [classicWorkers, /lacks modules in Web Workers/],
+    [() => delete window.indexedDB, /lacks IndexedDB/],
+    [blockStorage, /does not let this site store data/],
   ]) {
     const tab = await lacking(world, url, strip);
     assert.match(await tab.alert(), words);
@@ -91,32 +103,17 @@ scenario("a browser that lacks something says what", async (world) => {
   assert.doesNotMatch(await scriptless.text(), /Loading/);
 });
 
-function blockStorage() {
-  for (const name of ["sessionStorage", "indexedDB"]) {
-    Object.defineProperty(window, name, {
-      get() {
-        throw new DOMException("Access is denied.", "SecurityError");
-      },
-    });
-  }
-}
-
-scenario("a tab takes part without WebRTC or storage, unless it has to keep a privacy ledger", async (world) => {
+scenario("a tab without WebRTC takes part through the node", async (world) => {
   const node = await world.serveStripes(3);
-  const tabs = [await lacking(world, node.url, () => delete window.RTCPeerConnection), await lacking(world, node.url, blockStorage)];
-  for (const [index, tab] of tabs.entries()) {
-    await tab.choose(stripes(90 + index));
-    await tab.join();
-  }
-  world.native(node.url);
-  await node.nextRounds(2, counting(3));
-  await tabs[0].shows(/has no WebRTC/);
-  assert.doesNotMatch(await tabs[0].text(), /`/);
-  for (const tab of tabs) assert.deepEqual(tab.errors, []);
-  await node.kill();
-
-  const counted = await world.node(["serve", "stripes.toml", "--state", "counted"], { "privacy.level": "volunteer", "privacy.noise": 4 });
-  assert.match(await (await lacking(world, counted.url, blockStorage)).alert(), /privacy ledger on this device cannot be used/);
+  const tab = await lacking(world, node.url, () => delete window.RTCPeerConnection);
+  await tab.shows(/in the array x and/);
+  await tab.choose(stripes(99));
+  await tab.join();
+  const others = await world.volunteers(node.url, 2);
+  await node.nextRounds(2, (round) => counting(3)(round) && relayed([round]) > 0);
+  await tab.shows(/has no WebRTC/);
+  await meshed(others);
+  assert.deepEqual(tab.errors, []);
 });
 
 /** How often the tab has asked for its page, not counting its own looks at which release is out. */

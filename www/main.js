@@ -7,7 +7,7 @@ import * as kept from "./kept.js";
 import { readLink } from "./link.js";
 import * as page from "./page.js";
 import { Tab } from "./pkg/tabswarm_web.js";
-import { load } from "./program.js";
+import { checkStorage, load } from "./program.js";
 import { onTrial } from "./result.js";
 import { workerAddress } from "./workers.js";
 
@@ -49,4 +49,4 @@ find("more", HTMLAnchorElement).href = location.href;
 addEventListener("error", ({ error }) => {
   if (error?.name === "RuntimeError") page.showFailure("The program crashed. Reload to go on.");
 });
-load().then(start, ({ message }) => page.showFailure(message));
+Promise.all([load(), checkStorage()]).then(start, ({ message }) => page.showFailure(message));

@@ -43,3 +43,14 @@ export async function load() {
     throw new Error(`The program could not be loaded (${error}). Check the connection, and reload.`);
   }));
 }
+
+/** Rejects likewise where the privacy ledger could not be kept. Nearly every study that the page can do needs it. */
+export async function checkStorage() {
+  // Deleting what is not there asks the browser's leave, and leaves nothing behind.
+  await new Promise((onsuccess, onerror) => Object.assign(indexedDB.deleteDatabase("tabswarm-none"), { onsuccess, onerror })).catch(() => {
+    throw new Error(
+      "This browser lacks IndexedDB, or does not let this site store data. The page needs that to count what it has given out. " +
+        "Allow cookies and site data for this site, and reload.",
+    );
+  });
+}

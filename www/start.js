@@ -39,6 +39,7 @@
   /** @type {unknown[]} The programs that this tab has reloaded from. Each gets one reload, so there is no loop. */
   var left = notes.left || [];
   var own = programOf(document);
+  var reloading = false;
   if (notes.reloaded && left.indexOf(own) < 0) reveal("upgraded");
   if (notes.reloaded) history.replaceState({ left: left }, "");
 
@@ -51,7 +52,8 @@
       .then(function (text) {
         var offered = programOf(new DOMParser().parseFromString(text, "text/html"));
         if (!offered || offered === own) return false;
-        if (left.indexOf(own) >= 0) return true;
+        if (reloading || left.indexOf(own) >= 0) return true;
+        reloading = true;
         history.replaceState({ left: left.concat(own), reloaded: true }, "");
         location.reload();
         return true;
