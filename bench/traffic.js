@@ -34,7 +34,7 @@ function meter(port) {
 }
 
 await trial({ rounds: 3 }, async (world, options) => {
-  const node = await world.serveStripes(TABS, { ...MILLION.settings, ...PACED });
+  const node = await world.serveStripes(TABS, { ...MILLION.settings, ...PACED, "measure.statistics": false });
   const tabs = await world.openMany(node.url, TABS);
   for (const [index, tab] of tabs.entries()) {
     await tab.choose(stripes(index + 1, MILLION.examples));
