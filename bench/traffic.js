@@ -1,6 +1,6 @@
 // The node's traffic in a round of training, with sixteen tabs on direct links and a million parameters. Linux only.
 //
-//   scripts/isolated node bench/traffic.js [--rounds 3] [--binary PATH]
+//   scripts/isolated node bench/traffic.js [--rounds 3] [--parameters 1000000] [--binary PATH]
 //
 // The kernel counts the bytes on the node's TCP sockets, so WebSocket, Noise, yamux and gossip are among them.
 
@@ -9,7 +9,7 @@ import { execFileSync } from "node:child_process";
 import { stripes } from "../tests/support/files.js";
 import { meshed } from "../tests/support/scenario.js";
 import { sum } from "./processes.js";
-import { MILLION, PACED, paceRound } from "./studies.js";
+import { PACED, paceRound, sized } from "./studies.js";
 import { printErrors, printRow, trial } from "./trial.js";
 
 const TABS = 16;
@@ -33,11 +33,12 @@ function meter(port) {
   };
 }
 
-await trial({ rounds: 3 }, async (world, options) => {
-  const node = await world.serveStripes(TABS, { ...MILLION.settings, ...PACED, "measure.statistics": false });
+await trial({ rounds: 3, parameters: 1_000_000 }, async (world, options) => {
+  const { parameters, examples, settings } = sized(options.parameters);
+  const node = await world.serveStripes(TABS, { ...settings, ...PACED, "measure.statistics": false });
   const tabs = await world.openMany(node.url, TABS);
   for (const [index, tab] of tabs.entries()) {
-    await tab.choose(stripes(index + 1, MILLION.examples));
+    await tab.choose(stripes(index + 1, examples));
     await tab.join();
   }
   await meshed(tabs);
@@ -45,9 +46,9 @@ await trial({ rounds: 3 }, async (world, options) => {
   // Rounds wait to be asked for, so no byte of one is counted with another.
   const carried = meter(new URL(node.url).port);
   carried();
-  const each = (bytes) => (bytes / MILLION.parameters).toFixed(2);
+  const each = (bytes) => (bytes / parameters).toFixed(2);
   const row = (...cells) => printRow(cells, 6, 13);
-  console.log(`${TABS} tabs and ${MILLION.parameters} parameters, in bytes a parameter\n`);
+  console.log(`${TABS} tabs and ${parameters} parameters, in bytes a parameter\n`);
   row("Round", "counted", "seconds", "sockets in", "sockets out", "both", "node_in", "node_out", "relayed");
   const totals = [];
   while (totals.length < options.rounds) {
@@ -58,10 +59,10 @@ await trial({ rounds: 3 }, async (world, options) => {
   }
 
   console.log();
-  const [rounds, most] = [node.all("round"), Math.max(...totals) / MILLION.parameters];
+  const [rounds, most] = [node.all("round"), Math.max(...totals) / parameters];
   world.expect(most <= TARGET, `no round takes over ${TARGET}: the most is ${most.toFixed(2)}, or 1/${(FLOWER / most).toFixed(1)} of Flower's ${FLOWER}`);
   world.expect(rounds.every(({ counted }) => counted === TABS), "every tab is counted in every round");
-  world.expect(rounds.every(({ bytes }) => bytes.node_out >= 4 * MILLION.parameters), "the whole model goes down in every round");
+  world.expect(rounds.every(({ bytes }) => bytes.node_out >= 4 * parameters), "the whole model goes down in every round");
   // The counters of a socket that has closed are gone.
   world.expect(node.all("joined").length === TABS && node.all("left").length === 0, "no tab lost its connection");
   world.expect(printErrors(tabs) === 0, "no tab logged an error");
