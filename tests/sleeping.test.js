@@ -11,8 +11,11 @@ import { until } from "./support/until.js";
 
 const RELAYED = { network: '[{ name = "cohorts", driver = "relay" }]' };
 
-/** A scenario that waits for the node's pings to fail. That takes a minute, so it runs only when it is asked for. */
-const slowly = (name, body) => (process.env.TABSWARM_SLOW ? scenario(name, body) : test(name, { skip: "set TABSWARM_SLOW=1 to run it" }));
+/** A scenario that waits for pings or ICE to fail. That takes a minute, so it runs only when it is asked for. */
+function slowly(kind, name, body) {
+  if (process.env.TABSWARM_SLOW) kind(name, body);
+  else test(name, { skip: "set TABSWARM_SLOW=1 to run it" });
+}
 
 /** Runs in a page, and keeps the time at which the last of a chain of 10 ms timers rang. */
 function chainTimers() {
@@ -114,7 +117,27 @@ scenario("a hidden tab is counted over direct links, and comes back by itself af
   await rejoined(world, node, tabs);
 });
 
-slowly("a tab that was frozen until the node gave up on it comes back by itself", async (world) => {
+scenario("a tab connects anew when it is online again, and after a sleep that stopped its clock", async (world) => {
+  const node = await world.serveStripes(3);
+  const tabs = await world.volunteers(node.url, 3);
+  const [tab] = tabs;
+  const sockets = () => tab.requests.filter((url) => url.endsWith("/p2p")).length;
+  const comeOnline = () => void dispatchEvent(new Event("online"));
+  const skipAnHour = () => {
+    const { now } = Date;
+    Date.now = () => now() + 3_600_000;
+  };
+  // The connection is sound, so nothing else would make the tab renew it.
+  for (const sign of [comeOnline, skipAnHour]) {
+    await node.nextRounds(1, counting(3));
+    const before = sockets();
+    await tab.page.evaluate(sign);
+    await until("a new connection", () => sockets() > before);
+    await rejoined(world, node, tabs);
+  }
+});
+
+slowly(scenario, "a tab that was frozen until the node gave up on it comes back by itself", async (world) => {
   const { node, tab, tabs } = await withHiddenTab(world);
   const thaw = await freeze(tab);
   await givenUp(node);
@@ -123,7 +146,7 @@ slowly("a tab that was frozen until the node gave up on it comes back by itself"
   await rejoined(world, node, tabs);
 });
 
-slowly("a browser that was stopped until the node gave up on it comes back by itself", async (world) => {
+slowly(scenario, "a browser that was stopped until the node gave up on it comes back by itself", async (world) => {
   const { node, chromium, tabs } = await withHiddenTab(world);
   // The browser leads a process group of its own.
   const signal = (name) => process.kill(-chromium.browser.process().pid, name);
@@ -137,7 +160,7 @@ slowly("a browser that was stopped until the node gave up on it comes back by it
   await rejoined(world, node, tabs);
 });
 
-onInternet("a tab comes back by itself at another address, and after a sleep that stopped its clock", async (world, internet) => {
+slowly(onInternet, "a tab comes back by itself at another address", async (world, internet) => {
   const node = world.startWith(
     { within: internet.servers.within },
     ...["serve", world.write("stripes.toml", STRIPES_STUDY), "--listen", `${NODE.host}:${NODE.port}`, "--json"],
@@ -149,20 +172,18 @@ onInternet("a tab comes back by itself at another address, and after a sleep tha
   for (const { profile } of [moving, staying, staying, staying]) tabs.push(await world.volunteer(url, profile));
   await node.nextRounds(2, counting(4));
   await meshed(tabs);
-  const [tab] = tabs;
-  const sockets = () => tab.requests.filter((url) => url.endsWith("/p2p")).length;
 
+  // First the others have time to go on without it. Then they are left holding links to an address that is gone.
   moving.disconnect();
   await node.nextRounds(2, counting(3));
   moving.connect(3);
   await rejoined(world, node, tabs);
 
-  // In such a sleep only the date moves on. Here the connection is sound, so nothing else would make the tab renew it.
-  const before = sockets();
-  await tab.page.evaluate(() => {
-    const { now } = Date;
-    Date.now = () => now() + 3_600_000;
-  });
-  await until("a new connection", () => sockets() > before);
+  const joins = node.all("joined").length;
+  moving.disconnect();
+  moving.connect(4);
+  const moved = performance.now();
+  await until("the tab to connect anew", () => node.all("joined").length > joins);
+  world.note(`with no gap between two addresses, it was back with the node after ${Math.round((performance.now() - moved) / 1000)} s`);
   await rejoined(world, node, tabs);
 });
