@@ -125,7 +125,7 @@ impl DealKey {
     }
 }
 
-pub(crate) fn fresh_seed(rng: &mut impl CryptoRng) -> [u8; SEED_LEN] {
+pub(crate) fn fresh_seed(rng: &mut dyn CryptoRng) -> [u8; SEED_LEN] {
     let mut seed = [0; SEED_LEN];
     rng.fill_bytes(&mut seed);
     seed

@@ -6,9 +6,17 @@
 pub fn spread<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let items: Vec<T> = items.into_iter().collect();
     #[cfg(not(target_arch = "wasm32"))]
-    if items.len() > 1 && rayon::current_num_threads() > 1 {
+    if items.len() > 1 && threads() > 1 {
         use rayon::prelude::*;
         return items.into_par_iter().map(&work).collect();
     }
     items.into_iter().map(work).collect()
+}
+
+/// How many threads [`spread`] may use.
+pub(crate) fn threads() -> usize {
+    #[cfg(not(target_arch = "wasm32"))]
+    return rayon::current_num_threads();
+    #[cfg(target_arch = "wasm32")]
+    1
 }

@@ -1,5 +1,6 @@
 //! The dealer's step: noise, prove, mask and share.
 
+use bytemuck::{cast_slice_mut, zeroed_vec};
 use rand::CryptoRng;
 use rand::rngs::ChaCha20Rng;
 
@@ -9,10 +10,14 @@ use crate::field::Field;
 use crate::noise::DiscreteGaussian;
 use crate::polynomial::{Basis, holder_point, lane_point};
 use crate::scheme::in_field;
+use crate::vector::{CHUNK, add, add_combination, draw};
 use crate::{Digest, Encoded, Error, Noise, Scheme};
 
 /// An honest lane meets an unlucky projection with a chance below 2^-70, and is then dealt afresh.
 const ATTEMPTS: usize = 2;
+
+/// Room past the end of a share, so that it can be sealed where it lies.
+const SPARE: usize = 64;
 
 /// Everything that a dealer sends.
 #[derive(Clone)]
@@ -28,9 +33,13 @@ pub struct Deal {
 /// Where a hostile dealer departs from the protocol. The commitments cover whatever it changes.
 pub(crate) trait Conduct {
     /// Sees a stage of every lane before it is masked.
-    fn lanes<F: Field>(&self, _stage: Stage, _lanes: &mut [&mut Vec<F>]) {}
+    fn lanes<F: Field>(&self, _stage: Stage, _lanes: &mut [Vec<F>]) {}
     /// Sees a share when a stage has been added to it.
     fn share<F: Field>(&self, _stage: Stage, _holder: usize, _share: &mut [u8]) {}
+    /// Runs a step that only the proof needs.
+    fn proving<T>(&self, step: impl FnOnce() -> T) -> T {
+        step()
+    }
 }
 
 struct Honest;
@@ -46,7 +55,7 @@ impl Scheme {
         dealer: &Digest,
         encoded: &Encoded,
         scalars: &[u32],
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
     ) -> Result<Deal, Error> {
         self.deal_as(dealer, encoded, scalars, &Honest, rng)
     }
@@ -57,7 +66,7 @@ impl Scheme {
         encoded: &Encoded,
         scalars: &[u32],
         conduct: &impl Conduct,
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
     ) -> Result<Deal, Error> {
         expect_len("the encoded update", self.layout.length, encoded.values.len())?;
         expect_len("the list of scalars", self.layout.ranges.len(), scalars.len())?;
@@ -70,36 +79,48 @@ impl Scheme {
         values: &[i64],
         scalars: &[u32],
         conduct: &impl Conduct,
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
     ) -> Deal {
         let mut lanes = self.lanes::<F>(values, scalars, rng);
         let mut attempts = 1;
-        let (mut dealing, mut witnesses) = loop {
+        let (mut dealing, mut bits) = loop {
             let mut dealing = Dealing::new(self, key, rng);
-            dealing.add(Stage::Values, lanes.iter_mut(), conduct);
+            dealing.add(Stage::Values, &mut lanes, conduct);
             let projection = key.after(Stage::Values, &dealing.deal.commitments);
-            let (witnesses, fits) = self.statement.witnesses(lanes, projection);
+            let (bits, fits) = conduct.proving(|| self.statement.bits(&lanes, projection));
             if fits || attempts == ATTEMPTS {
-                break (dealing, witnesses);
+                break (dealing, bits);
             }
-            lanes = witnesses.into_iter().map(|witness| witness.values).collect();
             attempts += 1;
         };
-        dealing.add(Stage::Bits, witnesses.iter_mut().map(|witness| &mut witness.bits), conduct);
-        let mut proofs = self.statement.prove(&witnesses, &key.joint(&dealing.deal.commitments), rng);
-        dealing.add(Stage::Proofs, proofs.iter_mut(), conduct);
+        conduct.proving(|| {
+            dealing.add(Stage::Bits, &mut bits, conduct);
+            let mut proofs = self.statement.prove(&lanes, &bits, &key.joint(&dealing.deal.commitments), rng);
+            dealing.add(Stage::Proofs, &mut proofs, conduct);
+        });
         dealing.deal
     }
 
     /// Interleaves the values, with their noise. The scalars follow the first lane, and zeros the others.
-    fn lanes<F: Field>(&self, values: &[i64], scalars: &[u32], rng: &mut impl CryptoRng) -> Vec<Vec<F>> {
-        let mut lanes = vec![vec![F::ZERO; self.statement.len(Stage::Values)]; self.quorums.lanes()];
-        let noised = matches!(self.layout.noise, Noise::Dealer { .. });
-        let noise = noised.then(|| DiscreteGaussian::new(self.noise_scale));
-        for (index, column) in values.chunks(lanes.len()).enumerate() {
-            for (lane, &value) in lanes.iter_mut().zip(column) {
-                lane[index] =
-                    F::signed(value.wrapping_add(noise.as_ref().map_or(0, |noise| noise.sample(rng))));
+    fn lanes<F: Field>(&self, values: &[i64], scalars: &[u32], mut rng: &mut dyn CryptoRng) -> Vec<Vec<F>> {
+        let count = self.quorums.lanes();
+        let mut lanes: Vec<Vec<F>> =
+            (0..count).map(|_| zeroed_vec(self.statement.len(Stage::Values))).collect();
+        for (index, chunk) in values.chunks(CHUNK * count).enumerate() {
+            for (first, lane) in lanes.iter_mut().enumerate() {
+                for (slot, &value) in
+                    lane[index * CHUNK..].iter_mut().zip(chunk.iter().skip(first).step_by(count))
+                {
+                    *slot = F::signed(value);
+                }
+            }
+        }
+        if let Noise::Dealer { .. } = self.layout.noise {
+            let noise = DiscreteGaussian::new(self.noise_scale);
+            for (index, column) in values.chunks(count).enumerate() {
+                for lane in &mut lanes[..column.len()] {
+                    lane[index] = lane[index] + F::signed(noise.sample(&mut rng));
+                }
             }
         }
         for (slot, &scalar) in lanes[0][self.lane_len..].iter_mut().zip(scalars) {
@@ -113,46 +134,44 @@ impl Scheme {
 struct Dealing<F> {
     key: DealKey,
     deal: Deal,
-    /// The mask of each lane, then the contents of each seeded share: a stream for each point of `basis`.
+    /// The mask of each lane, then the contents of each seeded share.
     streams: Vec<ChaCha20Rng>,
-    basis: Basis<F>,
-    /// The holders whose shares are sent in full.
-    full: Vec<usize>,
+    /// The holders whose shares are sent in full, and what each of the streams' rows weighs in their shares.
+    full: Vec<(usize, Vec<F>)>,
 }
 
 impl<F: Field> Dealing<F> {
-    fn new(scheme: &Scheme, key: DealKey, rng: &mut impl CryptoRng) -> Self {
+    fn new(scheme: &Scheme, key: DealKey, rng: &mut dyn CryptoRng) -> Self {
         let (holders, lanes) = (scheme.quorums.holders(), scheme.quorums.lanes());
         let seed = fresh_seed(rng).to_vec();
         let mut shares: Vec<Vec<u8>> = (0..holders).map(|_| fresh_seed(rng).to_vec()).collect();
         let is_seeded = key.seeded(holders, scheme.quorums.collusion());
         let (seeded, full): (Vec<usize>, Vec<usize>) = (0..holders).partition(|&holder| is_seeded(holder));
-        full.iter().for_each(|&holder| shares[holder].reserve_exact(scheme.share_len() - SEED_LEN));
+        full.iter().for_each(|&holder| shares[holder].reserve_exact(scheme.share_len() - SEED_LEN + SPARE));
 
         let masks = (0..lanes).map(|lane| key.mask(&seed, lane));
         let streams = masks.chain(seeded.iter().map(|&holder| key.share(&shares[holder], holder))).collect();
         let basis = Basis::new((0..lanes).map(lane_point).chain(seeded.into_iter().map(holder_point)));
+        let full = full.into_iter().map(|holder| (holder, basis.weights(holder_point(holder)))).collect();
         let commitments =
             Commitments { seed: key.seed_hash(&seed), shares: vec![Default::default(); holders] };
-        Self { key, deal: Deal { commitments, seed, shares }, streams, basis, full }
+        Self { key, deal: Deal { commitments, seed, shares }, streams, full }
     }
 
     /// Masks and shares one stage of the lanes, and commits to it.
-    fn add<'a>(&mut self, stage: Stage, lanes: impl Iterator<Item = &'a mut Vec<F>>, conduct: &impl Conduct) {
-        // Few enough columns that all their rows stay in the cache.
-        const CHUNK: usize = 4096;
-        let mut lanes: Vec<_> = lanes.collect();
-        conduct.lanes(stage, &mut lanes);
+    fn add(&mut self, stage: Stage, lanes: &mut [Vec<F>], conduct: &impl Conduct) {
+        conduct.lanes(stage, lanes);
         let starts: Vec<usize> = self.deal.shares.iter().map(Vec::len).collect();
-        let len = lanes[0].len();
-        for start in (0..len).step_by(CHUNK) {
-            let draw = |stream: &mut ChaCha20Rng| F::samples(stream, CHUNK.min(len - start));
-            let mut rows: Vec<Vec<F>> = self.streams.iter_mut().map(draw).collect();
-            for (row, lane) in rows.iter_mut().zip(&lanes) {
-                row.iter_mut().zip(&lane[start..]).for_each(|(mask, &value)| *mask = *mask + value);
-            }
-            for &holder in &self.full {
-                F::write(&self.basis.evaluate(holder_point(holder), &rows), &mut self.deal.shares[holder]);
+        let mut rows = vec![[F::ZERO; CHUNK]; self.streams.len()];
+        for start in (0..lanes[0].len()).step_by(CHUNK) {
+            let len = CHUNK.min(lanes[0].len() - start);
+            rows.iter_mut().zip(&mut self.streams).for_each(|(row, stream)| draw(&mut row[..len], stream));
+            rows.iter_mut().zip(&*lanes).for_each(|(row, lane)| add(row, &lane[start..]));
+            for (holder, weights) in &self.full {
+                let share = &mut self.deal.shares[*holder];
+                let end = share.len();
+                share.resize(end + len * F::BYTES, 0);
+                add_combination(cast_slice_mut(&mut share[end..]), weights, rows.iter().map(|row| &row[..]));
             }
         }
         for (holder, (share, start)) in self.deal.shares.iter_mut().zip(starts).enumerate() {

@@ -1,7 +1,5 @@
 //! From an update to bounded integers.
 
-use fixed::types::I32F32;
-
 use crate::error::expect_len;
 use crate::{Error, Scheme};
 
@@ -45,11 +43,12 @@ impl Scheme {
         let clipped = longest > limit;
         let mut factor = weight / self.unit * if clipped { limit / longest } else { 1.0 };
         loop {
-            let fixed = |&value: &T| I32F32::saturating_from_num(value.into() * factor).round_to_zero();
-            let values: Vec<i64> = update.iter().map(|value| fixed(value).to_num()).collect();
+            // The nudge keeps a whole number whole when its product falls a hair short.
+            let fixed = |&value: &T| i64::from((value.into() * factor * (1.0 + 4.0 * f64::EPSILON)) as i32);
+            let values: Vec<i64> = update.iter().map(fixed).collect();
             // The floating-point norm may have been a hair short. Only the integers count.
             if self
-                .per_lane(&values, |value| value.unsigned_abs().pow(2))
+                .per_lane(&values, |value| u64::from((*value as i32).unsigned_abs()).pow(2))
                 .iter()
                 .all(|&n| n <= self.bound.pow(2))
             {
@@ -64,9 +63,15 @@ impl Scheme {
         values: &[T],
         term: impl Fn(&T) -> S,
     ) -> Vec<S> {
-        let mut sums = vec![S::default(); self.quorums.lanes()];
-        for column in values.chunks(sums.len()) {
-            sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += term(value));
+        // Several sums for each lane, so that the inner loop is long enough for SIMD.
+        let lanes = self.quorums.lanes();
+        let mut partial = vec![S::default(); 64 * lanes];
+        for chunk in values.chunks(partial.len()) {
+            partial.iter_mut().zip(chunk).for_each(|(sum, value)| *sum += term(value));
+        }
+        let mut sums = vec![S::default(); lanes];
+        for column in partial.chunks(lanes) {
+            sums.iter_mut().zip(column).for_each(|(sum, &part)| *sum += part);
         }
         sums
     }

@@ -1,4 +1,4 @@
-//! Deals with deliberate faults, for simulated hostile dealers.
+//! Deals with deliberate faults, for simulated hostile dealers, and timed deals, for the benchmark.
 
 use rand::CryptoRng;
 
@@ -28,7 +28,7 @@ impl Scheme {
         dealer: &Digest,
         encoded: &Encoded,
         scalars: &[u32],
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
         fault: Fault,
     ) -> Result<Deal, Error> {
         let mut deal = self.deal_as(dealer, encoded, scalars, &fault, rng)?;
@@ -37,10 +37,33 @@ impl Scheme {
         }
         Ok(deal)
     }
+
+    /// [`Self::deal`], which tells `proving` when each step that only the proof needs begins and ends.
+    pub fn deal_timed(
+        &self,
+        dealer: &Digest,
+        encoded: &Encoded,
+        scalars: &[u32],
+        rng: &mut dyn CryptoRng,
+        proving: &dyn Fn(bool),
+    ) -> Result<Deal, Error> {
+        self.deal_as(dealer, encoded, scalars, &Timed(proving), rng)
+    }
+}
+
+struct Timed<'a>(&'a dyn Fn(bool));
+
+impl Conduct for Timed<'_> {
+    fn proving<T>(&self, step: impl FnOnce() -> T) -> T {
+        self.0(true);
+        let result = step();
+        self.0(false);
+        result
+    }
 }
 
 impl Conduct for Fault {
-    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
         if *self == Self::FalseProof && stage == Stage::Proofs {
             lanes[0][0] = lanes[0][0] + F::ONE;
         }

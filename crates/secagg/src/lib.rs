@@ -11,6 +11,9 @@
 //! | each holder | [`Scheme::sum`], [`Scheme::products`] | its sum if asked, then its products |
 //! | the node | [`Scheme::check`], [`Scheme::unmask`] | |
 //!
+//! Public functions hand over at once to ones that are not generic, so that the long loops are compiled here, with
+//! this crate's optimisation level.
+//!
 //! `docs/proof.md` describes the encoding and the proof, and derives their errors.
 
 mod agree;
@@ -22,6 +25,7 @@ mod error;
 #[cfg(any(test, feature = "simulator"))]
 mod fault;
 mod field;
+mod limbs;
 pub mod noise;
 mod polynomial;
 mod proof;
@@ -30,6 +34,7 @@ mod scheme;
 #[cfg(test)]
 mod tests;
 mod total;
+mod vector;
 mod verify;
 
 pub use agree::{Agreement, agree};

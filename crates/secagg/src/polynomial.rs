@@ -1,6 +1,7 @@
 //! Packed Shamir shares as Reed–Solomon words: interpolation, and finding the wrong ones.
 
-use crate::field::{Field, combine, dot};
+use crate::field::Field;
+use crate::vector::{combine, dot};
 
 /// Where a holder's share lies on the polynomial.
 pub(crate) fn holder_point<F: Field>(holder: usize) -> F {
@@ -30,10 +31,14 @@ impl<F: Field> Basis<F> {
         Self::new(holders.into_iter().map(holder_point))
     }
 
+    /// What each point's value is multiplied by, to evaluate the polynomial at `x`.
+    pub fn weights(&self, x: F) -> Vec<F> {
+        self.scales.iter().enumerate().map(|(i, &scale)| scale * distances(&self.points, i, x)).collect()
+    }
+
     /// Evaluates at `x` one polynomial for each column, given a row of values for each point.
     pub fn evaluate(&self, x: F, rows: &[impl AsRef<[F]>]) -> Vec<F> {
-        let weights = self.scales.iter().enumerate().map(|(i, &scale)| scale * distances(&self.points, i, x));
-        combine(&weights.collect::<Vec<F>>(), rows)
+        combine(&self.weights(x), rows)
     }
 }
 
@@ -94,18 +99,18 @@ fn correct<F: Field>(word: &[Claim<F>], threshold: usize) -> Option<Vec<bool>> {
     let redundancy = word.len() - threshold;
     let radius = redundancy / 2;
     let Basis { points, scales } = Basis::<F>::of_holders(word.iter().map(|claim| claim.0));
-    let powers = |x: F, count| std::iter::successors(Some(F::ONE), move |&power| Some(power * x)).take(count);
 
     let mut syndromes = vec![F::ZERO; redundancy];
     for ((&x, &scale), claim) in points.iter().zip(&scales).zip(word) {
-        for (syndrome, power) in syndromes.iter_mut().zip(powers(x, redundancy)) {
+        for (syndrome, power) in syndromes.iter_mut().zip(x.powers()) {
             *syndrome = *syndrome + scale * claim.1[0] * power;
         }
     }
     // The locator is zero wherever a claim is wrong, and perhaps at some others.
     let locator = null_vector(syndromes.windows(radius + 1).map(<[F]>::to_vec).collect(), radius + 1)?;
     let trusted = |claim: &&Claim<F>| {
-        dot(&locator, &powers(holder_point(claim.0), radius + 1).collect::<Vec<F>>()) != F::ZERO
+        let powers: Vec<F> = holder_point::<F>(claim.0).powers().take(radius + 1).collect();
+        dot(&locator, &powers) != F::ZERO
     };
     let base: Vec<_> = word.iter().filter(trusted).take(threshold).cloned().collect();
     let curve = Curve::through(&base);

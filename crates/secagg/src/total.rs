@@ -1,13 +1,16 @@
 //! From shares to the total: holders add up, and the node checks their sums and unmasks.
 
+use bytemuck::{cast_slice_mut, zeroed_vec};
 use rand::CryptoRng;
 
 use crate::binding::{SEED_LEN, Stage};
+use crate::cores::threads;
 use crate::error::expect_len;
-use crate::field::{Field, dot};
+use crate::field::Field;
 use crate::noise::DiscreteGaussian;
-use crate::polynomial::{Claim, Curve, decode, lane_point};
+use crate::polynomial::{Basis, Claim, Curve, decode, lane_point};
 use crate::scheme::in_field;
+use crate::vector::{CHUNK, add, add_combination, add_stream, dot, draw, read, to_bytes};
 use crate::{Digest, Error, Noise, Scheme, Share, spread};
 
 /// What the final check says about the fetched sums.
@@ -50,31 +53,29 @@ impl Scheme {
     /// # Panics
     ///
     /// If another scheme opened one of the shares.
-    pub fn sum<'a>(&self, shares: impl IntoIterator<Item = &'a Share>, rng: &mut impl CryptoRng) -> Vec<u8> {
+    pub fn sum<'a>(&self, shares: impl IntoIterator<Item = &'a Share>, rng: &mut dyn CryptoRng) -> Vec<u8> {
+        self.sum_all(&shares.into_iter().collect::<Vec<_>>(), rng)
+    }
+
+    fn sum_all(&self, shares: &[&Share], rng: &mut dyn CryptoRng) -> Vec<u8> {
         in_field!(self.sum_in(shares, rng))
     }
 
-    fn sum_in<'a, F: Field>(
-        &self,
-        shares: impl IntoIterator<Item = &'a Share>,
-        rng: &mut impl CryptoRng,
-    ) -> Vec<u8> {
-        let mut sum = vec![F::ZERO; self.statement.len(Stage::Values)];
-        for share in shares {
-            let values = share.values::<F>(self, sum.len());
-            sum.iter_mut().zip(values).for_each(|(sum, value)| *sum = *sum + value);
-        }
-        self.add_aggregator_noise(&mut sum, rng);
-        F::to_bytes(&sum)
+    fn sum_in<F: Field>(&self, shares: &[&Share], rng: &mut dyn CryptoRng) -> Vec<u8> {
+        let mut bytes = vec![0; self.sum_len()];
+        let sum: &mut [F] = cast_slice_mut(&mut bytes);
+        shares.iter().for_each(|share| share.add_to(self, sum));
+        self.add_aggregator_noise(sum, rng);
+        bytes
     }
 
     /// In helper mode there is one lane, and the one share is that lane masked, so noise on either is on the total.
-    fn add_aggregator_noise<F: Field>(&self, values: &mut [F], rng: &mut impl CryptoRng) {
+    fn add_aggregator_noise<F: Field>(&self, values: &mut [F], mut rng: &mut dyn CryptoRng) {
         if let Noise::Aggregator { .. } = self.layout.noise {
             let noise = DiscreteGaussian::new(self.noise_scale);
             values[..self.lane_len]
                 .iter_mut()
-                .for_each(|value| *value = *value + F::signed(noise.sample(rng)));
+                .for_each(|value| *value = *value + F::signed(noise.sample(&mut rng)));
         }
     }
 
@@ -84,23 +85,29 @@ impl Scheme {
     }
 
     fn products_in<F: Field>(&self, sum: &[u8], challenge: &Digest) -> Result<Vec<u8>, Error> {
-        Ok(F::to_bytes(&self.multiply(sum, &self.challenge_vectors::<F>(challenge))?))
+        Ok(to_bytes(&self.multiply::<F>(&[self.read_sum(sum)?], challenge)[0]))
     }
 
-    fn challenge_vectors<F: Field>(&self, challenge: &Digest) -> Vec<Vec<F>> {
-        let mut stream = self.key.challenge(challenge);
-        let count = self.products_len() / F::BYTES;
-        (0..count).map(|_| F::samples(&mut stream, self.statement.len(Stage::Values))).collect()
+    /// The products of each sum. The vectors are drawn a chunk at a time, and serve all sums.
+    fn multiply<F: Field>(&self, sums: &[&[F]], challenge: &Digest) -> Vec<Vec<F>> {
+        let (mut stream, len) = (self.key.challenge(challenge), self.statement.len(Stage::Values));
+        let mut products = vec![vec![F::ZERO; self.products_len() / F::BYTES]; sums.len()];
+        let mut vector = [F::ZERO; CHUNK];
+        for index in 0..self.products_len() / F::BYTES {
+            for start in (0..len).step_by(CHUNK) {
+                let vector = &mut vector[..CHUNK.min(len - start)];
+                draw(vector, &mut stream);
+                for (products, sum) in products.iter_mut().zip(sums) {
+                    products[index] = products[index] + dot(vector, &sum[start..]);
+                }
+            }
+        }
+        products
     }
 
-    fn multiply<F: Field>(&self, sum: &[u8], vectors: &[Vec<F>]) -> Result<Vec<F>, Error> {
-        let sum = self.read_sum(sum)?;
-        Ok(vectors.iter().map(|vector| dot(vector, &sum)).collect())
-    }
-
-    fn read_sum<F: Field>(&self, sum: &[u8]) -> Result<Vec<F>, Error> {
+    fn read_sum<'a, F: Field>(&self, sum: &'a [u8]) -> Result<&'a [F], Error> {
         expect_len("the sum", self.sum_len(), sum.len())?;
-        F::read(sum).ok_or(Error::OutsideField("the sum"))
+        read(sum).ok_or(Error::OutsideField("the sum"))
     }
 
     /// Checks the R fetched sums, each with its holder, against the products that every holder claimed.
@@ -116,17 +123,15 @@ impl Scheme {
         products: &[Option<&[u8]>],
         challenge: &Digest,
     ) -> Check {
-        let (mut false_sums, mut own) = (Vec::new(), Vec::new());
+        let mut false_sums = Vec::new();
         if self.distinct_holders(sums).is_err() {
             return Check::Doubtful { false_sums, agreeing: Vec::new() };
         }
-        let vectors = self.challenge_vectors::<F>(challenge);
-        for (holder, products) in spread(sums, |&(holder, sum)| (holder, self.multiply(sum, &vectors))) {
-            match products {
-                Ok(products) => own.push((holder, products)),
-                Err(_) => false_sums.push(holder),
-            }
-        }
+        let well_formed = |&(holder, sum)| {
+            Some((holder, self.read_sum::<F>(sum).inspect_err(|_| false_sums.push(holder)).ok()?))
+        };
+        let (holders, sums): (Vec<usize>, Vec<_>) = sums.iter().filter_map(well_formed).unzip();
+        let own: Vec<Claim<F>> = holders.into_iter().zip(self.multiply(&sums, challenge)).collect();
         let mut claims = self.claims::<F>(products, self.products_len());
         let among = |claims: &[Claim<F>], holder| claims.iter().any(|claim| claim.0 == holder);
         let (threshold, collusion) = (self.quorums.threshold(), self.quorums.collusion());
@@ -171,7 +176,7 @@ impl Scheme {
         &self,
         sums: &[(usize, &[u8])],
         dealers: &[(&Digest, &[u8])],
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
     ) -> Result<Total, Error> {
         expect_len("the list of sums", self.quorums.threshold(), sums.len())?;
         self.distinct_holders(sums)?;
@@ -186,29 +191,36 @@ impl Scheme {
         &self,
         sums: &[(usize, &[u8])],
         dealers: &[(&Digest, &[u8])],
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
     ) -> Result<Total, Error> {
-        let sums = sums.iter().map(|&(holder, sum)| Ok((holder, self.read_sum::<F>(sum)?)));
-        let sums = sums.collect::<Result<Vec<_>, Error>>()?;
-        let curve = Curve::through(&sums);
-        let lanes = self.quorums.lanes();
-        let mut total = Total { integers: vec![0; self.layout.length], unit: self.unit, scalars: Vec::new() };
-        let unmask = |lane| {
-            let mut values = curve.at(lane_point(lane));
-            for (dealer, seed) in dealers {
-                let mut mask = self.key.dealer(dealer).mask(seed, lane);
-                values.iter_mut().for_each(|value| *value = *value - F::sample(&mut mask));
-            }
+        let basis = Basis::of_holders(sums.iter().map(|sum| sum.0));
+        let sums = sums.iter().map(|sum| self.read_sum::<F>(sum.1)).collect::<Result<Vec<_>, _>>()?;
+        let count = self.quorums.lanes();
+        // With fewer lanes than threads, the dealers are split too. Sums in a field are the same in any order.
+        let parts = dealers.chunks(dealers.len().div_ceil(threads().div_ceil(count)).max(1));
+        let mut lanes = spread(0..count, |lane| {
+            let mut parts = spread(parts.clone(), |dealers| self.sum_masks::<F>(dealers, lane));
+            let mut values = parts.pop().unwrap_or_else(|| self.sum_masks(&[], lane));
+            parts.iter().for_each(|part| add(&mut values, part));
+            values.iter_mut().for_each(|value| *value = F::ZERO - *value);
+            add_combination(&mut values, &basis.weights(lane_point(lane)), sums.iter().copied());
             values
-        };
-        for (lane, mut values) in spread(0..lanes, unmask).into_iter().enumerate() {
-            self.add_aggregator_noise(&mut values, rng);
-            let integers = total.integers.iter_mut().skip(lane).step_by(lanes);
-            integers.zip(&values).for_each(|(integer, value)| *integer = value.centred());
-            if lane == 0 {
-                total.scalars = values[self.lane_len..].iter().map(|scalar| scalar.residue()).collect();
-            }
+        });
+        lanes.iter_mut().for_each(|lane| self.add_aggregator_noise(lane, rng));
+
+        let mut integers = vec![0; self.layout.length];
+        for (index, column) in integers.chunks_mut(count).enumerate() {
+            column.iter_mut().zip(&lanes).for_each(|(integer, lane)| *integer = lane[index].centred());
         }
-        Ok(total)
+        let scalars = lanes[0][self.lane_len..].iter().map(|scalar| scalar.residue()).collect();
+        Ok(Total { integers, unit: self.unit, scalars })
+    }
+
+    fn sum_masks<F: Field>(&self, dealers: &[(&Digest, &[u8])], lane: usize) -> Vec<F> {
+        let mut sum = zeroed_vec(self.statement.len(Stage::Values));
+        for (dealer, seed) in dealers {
+            add_stream(&mut sum, &mut self.key.dealer(dealer).mask(seed, lane));
+        }
+        sum
     }
 }

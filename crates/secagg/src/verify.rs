@@ -1,10 +1,16 @@
 //! Verifying a deal: holders open and query their shares, and the node decides.
 
+use std::borrow::Cow;
+
+use bytemuck::cast_slice;
+use rand::rngs::ChaCha20Rng;
+
 use crate::binding::{Commitments, DealKey, Joint, PlanKey, SEED_LEN, Stage};
 use crate::error::expect_len;
 use crate::field::Field;
 use crate::polynomial::{Claim, Curve, decode, lane_point};
 use crate::scheme::in_field;
+use crate::vector::{add, add_stream, read, samples, subtract, to_bytes};
 use crate::{Digest, Error, Scheme};
 
 /// A share that matched its dealer's commitments. It belongs to the scheme that opened it.
@@ -13,15 +19,33 @@ pub struct Share {
     plan: PlanKey,
     key: DealKey,
     joint: Joint,
-    /// All stages, as valid field elements.
+    holder: usize,
+    /// As it was dealt: a seed, or a blind and then all stages as valid field elements.
     bytes: Vec<u8>,
 }
 
 impl Share {
-    /// The first `count` values.
-    pub(crate) fn values<F: Field>(&self, scheme: &Scheme, count: usize) -> Vec<F> {
-        let bytes = self.bytes.get(..count * F::BYTES).filter(|_| self.plan == scheme.key);
-        bytes.and_then(F::read).expect("a share is used only with the scheme that opened it")
+    /// The values of a share that came in full. A seed is expanded whenever it is used, to save memory.
+    fn contents<F: Field>(&self, scheme: &Scheme) -> Result<&[F], Box<ChaCha20Rng>> {
+        assert!(self.plan == scheme.key, "a share is used only with the scheme that opened it");
+        match self.bytes.split_at(SEED_LEN) {
+            (seed, []) => Err(Box::new(self.key.share(seed, self.holder))),
+            (_, body) => Ok(cast_slice(body)),
+        }
+    }
+
+    /// All stages.
+    pub(crate) fn values<F: Field>(&self, scheme: &Scheme) -> Cow<'_, [F]> {
+        self.contents(scheme)
+            .map_or_else(|mut stream| samples(&mut stream, scheme.dealt_len()).into(), Cow::from)
+    }
+
+    /// Adds as many of the first values as there are sums.
+    pub(crate) fn add_to<F: Field>(&self, scheme: &Scheme, sums: &mut [F]) {
+        match self.contents(scheme) {
+            Ok(values) => add(sums, values),
+            Err(mut stream) => add_stream(sums, &mut stream),
+        }
     }
 }
 
@@ -46,13 +70,23 @@ pub enum Verdict {
 }
 
 impl Scheme {
-    /// Checks a share against its dealer's commitments, and expands it if it is a seed.
-    pub fn open(
+    /// Checks a share against its dealer's commitments. A share that is handed over is kept without a copy.
+    pub fn open<'a>(
         &self,
         dealer: &Digest,
         holder: usize,
         commitments: &Commitments,
-        share: &[u8],
+        share: impl Into<Cow<'a, [u8]>>,
+    ) -> Result<Share, Error> {
+        self.open_cow(dealer, holder, commitments, share.into())
+    }
+
+    fn open_cow(
+        &self,
+        dealer: &Digest,
+        holder: usize,
+        commitments: &Commitments,
+        share: Cow<[u8]>,
     ) -> Result<Share, Error> {
         let holders = self.quorums.holders();
         expect_len("the list of commitments", holders, commitments.shares.len())?;
@@ -71,21 +105,12 @@ impl Scheme {
                 return Err(Error::Commitment);
             }
         }
-        let bytes = in_field!(self.contents(key, holder, head, body))?;
-        Ok(Share { plan: self.key, key, joint: key.joint(commitments), bytes })
+        in_field!(self.expect_field(body))?;
+        Ok(Share { plan: self.key, key, joint: key.joint(commitments), holder, bytes: share.into_owned() })
     }
 
-    fn contents<F: Field>(
-        &self,
-        key: DealKey,
-        holder: usize,
-        head: &[u8],
-        body: &[u8],
-    ) -> Result<Vec<u8>, Error> {
-        if body.is_empty() {
-            return Ok(F::to_bytes(&F::samples(&mut key.share(head, holder), self.dealt_len())));
-        }
-        F::read(body).map(|_| body.to_vec()).ok_or(Error::OutsideField("the share"))
+    fn expect_field<F: Field>(&self, body: &[u8]) -> Result<(), Error> {
+        read::<F>(body).map(drop).ok_or(Error::OutsideField("the share"))
     }
 
     /// A holder's answer about one share. **Answer for one verification key only**: two answers leak the update.
@@ -98,10 +123,8 @@ impl Scheme {
     }
 
     fn query_in<F: Field>(&self, share: &Share, verification_key: &Digest) -> Vec<u8> {
-        let row = share.values::<F>(self, self.dealt_len());
-        F::to_bytes(
-            &self.statement.query(vec![row], F::ONE, &share.joint, &mut share.key.query(verification_key))[0],
-        )
+        let (row, points) = (share.values::<F>(self), &mut share.key.query(verification_key));
+        to_bytes(&self.statement.query(&[row], F::ONE, &share.joint, points)[0])
     }
 
     /// The node's verdict on a dealer, given its seed and each holder's answer. A malformed answer counts as none.
@@ -152,20 +175,22 @@ impl Scheme {
         answers: &[Claim<F>],
     ) -> Vec<Vec<F>> {
         let curve = Curve::through(answers);
-        let mask = |lane| F::samples(&mut key.mask(seed, lane), self.dealt_len());
-        let masks = (0..self.quorums.lanes()).map(mask).collect();
-        let masks = self.statement.query(masks, F::ZERO, joint, &mut key.query(verification_key));
+        let mask = |lane| samples(&mut key.mask(seed, lane), self.dealt_len());
+        let masks: Vec<Vec<F>> = (0..self.quorums.lanes()).map(mask).collect();
+        let masks = self.statement.query(&masks, F::ZERO, joint, &mut key.query(verification_key));
         let unmask = |(lane, mask): (usize, Vec<F>)| {
-            curve.at(lane_point(lane)).into_iter().zip(mask).map(|(masked, mask)| masked - mask).collect()
+            let mut answer = curve.at(lane_point(lane));
+            subtract(&mut answer, &mask);
+            answer
         };
         masks.into_iter().enumerate().map(unmask).collect()
     }
 
     /// Reads what each holder sent, leaving out whatever is not `len` bytes of field elements.
     pub(crate) fn claims<F: Field>(&self, messages: &[Option<&[u8]>], len: usize) -> Vec<Claim<F>> {
-        let read = |(holder, bytes): (usize, &Option<&[u8]>)| {
-            Some((holder, F::read(bytes.filter(|bytes| bytes.len() == len)?)?))
+        let claim = |(holder, bytes): (usize, &Option<&[u8]>)| {
+            Some((holder, read(bytes.filter(|bytes| bytes.len() == len)?)?.to_vec()))
         };
-        messages.iter().take(self.quorums.holders()).enumerate().filter_map(read).collect()
+        messages.iter().take(self.quorums.holders()).enumerate().filter_map(claim).collect()
     }
 }

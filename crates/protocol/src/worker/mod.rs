@@ -246,7 +246,7 @@ impl Worker {
             }
             Job::Enter { plan, holder } => self.enter(*plan, holder).map(|()| None),
             Job::Deal { dealer } => self.deal(dealer),
-            Job::Open { header, sealed } => Ok(self.vault.as_mut().map(|vault| vault.open(&header, &sealed))),
+            Job::Open { header, sealed } => Ok(self.vault.as_mut().map(|vault| vault.open(&header, sealed))),
             Job::Query { dealers, key } => Ok(self.vault.as_ref().map(|vault| vault.query(dealers, &key))),
             Job::Sum { dealers, fetch } => {
                 Ok(self.vault.as_mut().map(|vault| vault.sum(&dealers, &mut self.secrets)).filter(|_| fetch))
@@ -297,7 +297,7 @@ impl Worker {
 
     fn deal(&mut self, dealer: usize) -> Result<Option<CohortResult>, secagg::Error> {
         // Taking the update is what makes sure that a value is dealt once.
-        let (Some(update), Some(vault)) = (self.update.take(), &self.vault) else { return Ok(None) };
+        let (Some(update), Some(vault)) = (self.update.take(), &mut self.vault) else { return Ok(None) };
         let weight = update.weight();
         let (encoded, scalars) = update.encode(&vault.scheme)?;
         self.controls.deal(vault.hash, &encoded, vault.scheme.unit(), weight);

@@ -19,6 +19,8 @@ pub struct Vault {
     pub scheme: Scheme,
     holder: Option<usize>,
     key: OpeningKey,
+    /// Our own share of our own deal, with our place among the dealers, until it is asked to be opened.
+    own: Option<(u16, Vec<u8>)>,
     shares: BTreeMap<u16, Share>,
     sum: Option<Bytes>,
 }
@@ -31,28 +33,49 @@ impl Vault {
         key: OpeningKey,
     ) -> Result<Self, secagg::Error> {
         let scheme = study.scheme(&plan)?;
-        Ok(Self { hash: plan.digest(), plan, scheme, holder, key, shares: BTreeMap::new(), sum: None })
+        Ok(Self {
+            hash: plan.digest(),
+            plan,
+            scheme,
+            holder,
+            key,
+            own: None,
+            shares: BTreeMap::new(),
+            sum: None,
+        })
     }
 
     /// Seals our own deal. Gives nothing if the node's key is unusable.
-    pub fn seal(&self, dealer: usize, deal: Deal, secrets: &mut Secrets) -> Option<CohortResult> {
+    ///
+    /// Our own share stays here, and an empty one stands for it.
+    pub fn seal(&mut self, dealer: usize, deal: Deal, secrets: &mut Secrets) -> Option<CohortResult> {
         let binding = |holder| Binding { plan: self.hash, dealer: self.plan.roster[dealer].peer(), holder };
-        let sealed_seed = self.plan.node_key.seal(binding(None), &deal.seed, secrets)?;
-        let sealed = (self.plan.holders().iter().zip(&deal.shares).enumerate())
-            .map(|(index, (holder, share))| holder.value.seal_key.seal(binding(Some(index)), share, secrets))
-            .map(|sealed| sealed.map(Bytes::from))
-            .collect();
+        let sealed_seed = self.plan.node_key.seal(binding(None), deal.seed, secrets)?;
+        let mut sealed = Vec::new();
+        for (index, (holder, share)) in self.plan.holders().iter().zip(deal.shares).enumerate() {
+            sealed.push(if self.holder == Some(index) {
+                self.own = Some((dealer as u16, share));
+                Some(Bytes::new())
+            } else {
+                holder.value.seal_key.seal(binding(Some(index)), share, secrets).map(Bytes::from)
+            });
+        }
         let header =
             DealHeader { plan: self.hash, dealer: dealer as u16, commitments: deal.commitments, sealed_seed };
         Some(CohortResult::Dealt { header, sealed })
     }
 
-    pub fn open(&mut self, header: &DealHeader, sealed: &[u8]) -> CohortResult {
-        let mut keep = || {
+    pub fn open(&mut self, header: &DealHeader, sealed: Bytes) -> CohortResult {
+        let keep = || {
             let Entry::Vacant(slot) = self.shares.entry(header.dealer) else { return None };
             let dealer = self.plan.roster.get(usize::from(header.dealer))?.peer();
-            let share = self.key.open(Binding { plan: self.hash, dealer, holder: self.holder }, sealed)?;
-            slot.insert(self.scheme.open(&dealer.0, self.holder?, &header.commitments, &share).ok()?);
+            let share = match self.own.take_if(|(own, _)| *own == header.dealer && sealed.is_empty()) {
+                Some((_, share)) => share,
+                None => self
+                    .key
+                    .open(Binding { plan: self.hash, dealer, holder: self.holder }, Vec::from(sealed))?,
+            };
+            slot.insert(self.scheme.open(&dealer.0, self.holder?, &header.commitments, share).ok()?);
             Some(header.digest())
         };
         CohortResult::Opened { dealer: header.dealer, kept: keep() }

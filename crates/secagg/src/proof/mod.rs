@@ -6,6 +6,7 @@
 //! - the *norm claim*: the lane's squares add up to the first number;
 //! - the *bits claim*: a random combination of "this is a bit" and of the other equations is zero.
 
+pub(crate) mod matrix;
 pub(crate) mod projection;
 pub(crate) mod range;
 pub(crate) mod squares;
@@ -18,9 +19,10 @@ use rand::{CryptoRng, Rng, SeedableRng};
 
 use self::projection::ROWS;
 use self::range::Range;
-use self::squares::{Input, Squares};
+use self::squares::Squares;
 use crate::binding::{Joint, Stage};
-use crate::field::{Field, dot};
+use crate::field::{Factor, Field};
+use crate::vector::{dot, factors, samples, scale};
 use crate::{Digest, Quorums};
 
 /// Up to this length it is cheaper to put each value of a lane in range than to project it.
@@ -51,15 +53,6 @@ pub(crate) struct Statement {
 pub(crate) struct Repeated {
     pub squares: Squares,
     pub times: usize,
-}
-
-/// A lane, or a share of all lanes, before its proofs.
-pub(crate) struct Witness<F> {
-    /// The lane, then the scalars.
-    pub values: Vec<F>,
-    pub bits: Vec<F>,
-    /// What the wraparound check is about. It is computed from the values, and never dealt.
-    pub checked: Vec<F>,
 }
 
 impl Statement {
@@ -113,75 +106,87 @@ impl Statement {
         self.proofs().map(|squares| squares.answer_len()).sum()
     }
 
-    /// Runs the wraparound check's linear part on each row of values. The bits are left empty.
-    fn check<F: Field>(&self, rows: Vec<Vec<F>>, seed: Digest) -> Vec<Witness<F>> {
-        let lanes: Vec<&[F]> = rows.iter().map(|values| &values[..self.lane_len]).collect();
-        let checked = match self.projected() {
-            true => projection::project(&lanes, seed),
+    /// What the wraparound check is about, for each row. It is computed from the values, and never dealt.
+    fn checked<F: Field>(&self, rows: &[impl AsRef<[F]>], seed: Digest) -> Vec<Vec<F>> {
+        let lanes: Vec<&[F]> = rows.iter().map(|row| &row.as_ref()[..self.lane_len]).collect();
+        match self.projected() {
+            true => matrix::project(&lanes, seed),
             false => lanes.iter().map(|lane| lane.to_vec()).collect(),
-        };
-        rows.into_iter()
-            .zip(checked)
-            .map(|(values, checked)| Witness { values, bits: Vec::new(), checked })
-            .collect()
-    }
-
-    /// Works out the bits of each lane, and tells whether every number was in its range.
-    pub fn witnesses<F: Field>(&self, lanes: Vec<Vec<F>>, projection: Digest) -> (Vec<Witness<F>>, bool) {
-        let mut witnesses = self.check(lanes, projection);
-        let mut fits = true;
-        for Witness { values, bits, checked } in &mut witnesses {
-            let (lane, scalars) = values.split_at(self.lane_len);
-            let wraparound = if self.projected() { projection::split(checked) } else { checked.clone() };
-            let numbers = [&[dot(lane, lane)], scalars, &wraparound].concat();
-            for (range, number) in self.ranges.iter().zip(numbers) {
-                fits &= range.encode(number, bits);
-            }
         }
-        (witnesses, fits)
     }
 
-    /// The proofs of each lane.
+    /// Works out the bits of each lane, which its scalars follow, and tells whether every number was in its range.
+    pub fn bits<F: Field>(&self, lanes: &[Vec<F>], projection: Digest) -> (Vec<Vec<F>>, bool) {
+        let mut fits = true;
+        let encode = |(values, checked): (&Vec<F>, Vec<F>)| {
+            let (lane, scalars) = values.split_at(self.lane_len);
+            let wraparound = if self.projected() { projection::split(&checked) } else { checked };
+            let numbers = [&[dot(lane, lane)], scalars, &wraparound].concat();
+            let mut bits = Vec::with_capacity(self.bits);
+            for (range, number) in self.ranges.iter().zip(numbers) {
+                fits &= range.encode(number, &mut bits);
+            }
+            bits
+        };
+        (lanes.iter().zip(self.checked(lanes, projection)).map(encode).collect(), fits)
+    }
+
+    /// The proofs of each lane. They depend on the wires alone, and not on the totals.
     pub fn prove<F: Field>(
         &self,
-        lanes: &[Witness<F>],
+        lanes: &[Vec<F>],
+        bits: &[Vec<F>],
         joint: &Joint,
-        rng: &mut impl CryptoRng,
+        rng: &mut dyn CryptoRng,
     ) -> Vec<Vec<F>> {
         let coefficients = self.coefficients(joint);
-        let prove = |lane| {
+        let provers = [self.norm_claim, self.bits_claim].map(|claim| claim.squares.prover());
+        let prove = |(lane, bits): (&Vec<F>, &Vec<F>)| {
             let mut proofs = Vec::with_capacity(self.len(Stage::Proofs));
-            self.claims(lane, F::ONE, &coefficients, |squares, input| squares.prove(input, rng, &mut proofs));
+            provers[0].prove(&lane[..self.lane_len], self.norm_claim.times, rng, &mut proofs);
+            let numbers = self.numbers(bits, F::ONE);
+            for s in &coefficients {
+                provers[1].prove(&s.wires(bits, &numbers), 1, rng, &mut proofs);
+            }
             proofs
         };
-        lanes.iter().map(prove).collect()
+        lanes.iter().zip(bits).map(prove).collect()
     }
 
-    /// The answer for each row, which holds all three stages of a share or of a lane's mask.
+    /// The answer for each row, which holds all three stages of a share or of a lane's mask. Every step is linear.
     ///
     /// `one` is the row's share of the constant 1: a holder has all of it, and a mask none.
     pub fn query<F: Field>(
         &self,
-        mut rows: Vec<Vec<F>>,
+        rows: &[impl AsRef<[F]>],
         one: F,
         joint: &Joint,
-        rng: &mut impl Rng,
+        rng: &mut dyn Rng,
     ) -> Vec<Vec<F>> {
         let coefficients = self.coefficients(joint);
-        let points: Vec<F> = self.proofs().map(|squares| squares.point(rng)).collect();
-        let tails: Vec<_> = rows.iter_mut().map(|row| row.split_off(self.len(Stage::Values))).collect();
-        let answer = |(mut witness, tail): (Witness<F>, &Vec<F>)| {
-            let (bits, mut proofs) = tail.split_at(self.bits);
-            witness.bits = bits.to_vec();
-            let (mut answer, mut index) = (Vec::with_capacity(self.answer_len()), 0);
-            self.claims(&witness, one, &coefficients, |squares, input| {
-                let (proof, rest) = proofs.split_at(squares.proof_len());
-                squares.query(input, proof, points[index], &mut answer);
-                (proofs, index) = (rest, index + 1);
-            });
+        let queries: Vec<_> = self.proofs().map(|squares| squares.query(squares.point::<F>(rng))).collect();
+        let (norm_queries, bits_queries) = queries.split_at(self.norm_claim.times);
+        let answer = |(row, checked): (&[F], Vec<F>)| {
+            let (lane, rest) = row.split_at(self.lane_len);
+            let (scalars, rest) = rest.split_at(self.scalars);
+            let (bits, mut proofs) = rest.split_at(self.bits);
+            let numbers = self.numbers(bits, one);
+            let mut answer = Vec::with_capacity(self.answer_len());
+            norm_queries.iter().for_each(|query| query.answer(lane, numbers.norm, &mut proofs, &mut answer));
+
+            let actual = scalars.iter().chain(&checked);
+            let differences: Vec<F> = actual.zip(&numbers.ranged).map(|(&a, &b)| a - b).collect();
+            for (query, s) in bits_queries.iter().zip(&coefficients) {
+                // Σ (s·b)² = Σ s²·b for every choice of s exactly when each b is 0 or 1.
+                let wires = s.wires(bits, &numbers);
+                let total = dot(&s.bits, &wires)
+                    + s.coarse.squared() * numbers.coarse_norm
+                    + dot(&s.equations, &differences);
+                query.answer(&wires, total, &mut proofs, &mut answer);
+            }
             answer
         };
-        self.check(rows, joint.projection).into_iter().zip(&tails).map(answer).collect()
+        rows.iter().map(AsRef::as_ref).zip(self.checked(rows, joint.projection)).map(answer).collect()
     }
 
     /// Tells whether every proof of a lane holds, given its unmasked answer.
@@ -196,66 +201,56 @@ impl Statement {
     fn coefficients<F: Field>(&self, joint: &Joint) -> Vec<Coefficients<F>> {
         let mut stream = ChaCha20Rng::from_seed(joint.coefficients);
         let draw = |_| {
-            let bits: Vec<F> = F::samples(&mut stream, self.bits);
-            Coefficients {
-                squared_bits: bits.iter().map(|&s| s * s).collect(),
-                bits,
-                coarse: F::sample(&mut stream),
-                equations: F::samples(&mut stream, self.scalars + self.lane_len.min(ROWS)),
-            }
+            let (bits, coarse) = (samples(&mut stream, self.bits), F::sample(&mut stream));
+            let mut factors = factors(&bits);
+            factors.extend(repeat_n(coarse.factor(), ROWS));
+            let equations = samples(&mut stream, self.scalars + self.lane_len.min(ROWS));
+            Coefficients { bits, coarse, equations, factors }
         };
         (0..self.bits_claim.times).map(draw).collect()
     }
 
-    /// Hands over the input of each of [`Self::proofs`]. Every step is linear, so that it works on shares.
-    fn claims<F: Field>(
-        &self,
-        witness: &Witness<F>,
-        one: F,
-        coefficients: &[Coefficients<F>],
-        mut each: impl FnMut(&Squares, &Input<F>),
-    ) {
-        let mut unread = witness.bits.as_slice();
+    fn numbers<F: Field>(&self, mut bits: &[F], one: F) -> Numbers<F> {
         let decode = |range: &Range| {
-            let (bits, rest) = unread.split_at(range.bits());
-            unread = rest;
-            range.decode(bits, one)
+            let (these, rest) = bits.split_at(range.bits());
+            bits = rest;
+            range.decode(these, one)
         };
-        let numbers: Vec<F> = self.ranges.iter().map(decode).collect();
-        let (lane, scalars) = witness.values.split_at(self.lane_len);
-
-        let squares = &self.norm_claim.squares;
-        let input = squares.input(lane.iter().map(|value| value.element()), numbers[0]);
-        (0..self.norm_claim.times).for_each(|_| each(squares, &input));
-
-        let (ranged_scalars, wraparound) = numbers[1..].split_at(self.scalars);
-        let (ranged, coarse, coarse_norm) = if self.projected() {
-            let (coarse, fine) = wraparound.split_at(ROWS);
-            (coarse.iter().zip(fine).map(|(&c, &f)| projection::join(c, f)).collect(), coarse, fine[ROWS])
-        } else {
-            (wraparound.to_vec(), &[][..], F::ZERO)
-        };
-        let actual = scalars.iter().chain(&witness.checked);
-        let differences: Vec<F> =
-            actual.zip(ranged_scalars.iter().chain(&ranged)).map(|(&a, &b)| a - b).collect();
-
-        // Σ (s·b)² = Σ s²·b for every choice of s exactly when each b is 0 or 1.
-        let squares = &self.bits_claim.squares;
-        for s in coefficients {
-            let bits = witness.bits.iter().zip(&s.bits).map(|(&bit, &s)| s * bit);
-            let wires = bits.chain(coarse.iter().map(|&coarse| s.coarse * coarse));
-            let total = dot(&s.squared_bits, &witness.bits)
-                + s.coarse * s.coarse * coarse_norm
-                + dot(&s.equations, &differences);
-            each(squares, &squares.input(wires.map(F::element), total));
+        let mut ranged: Vec<F> = self.ranges.iter().map(decode).collect();
+        let norm = ranged.remove(0);
+        if !self.projected() {
+            return Numbers { norm, ranged, coarse: Vec::new(), coarse_norm: F::ZERO };
         }
+        let mut coarse = ranged.split_off(self.scalars);
+        let fine = coarse.split_off(ROWS);
+        ranged.extend(coarse.iter().zip(&fine).map(|(&coarse, &fine)| projection::join(coarse, fine)));
+        Numbers { norm, ranged, coarse, coarse_norm: fine[ROWS] }
     }
+}
+
+/// What a lane's bits stand for, or a share of it.
+struct Numbers<F> {
+    norm: F,
+    /// The scalars, then what the wraparound check is about.
+    ranged: Vec<F>,
+    /// The coarse parts of a projection.
+    coarse: Vec<F>,
+    coarse_norm: F,
 }
 
 /// The joint randomness of one proof of the bits claim.
 struct Coefficients<F> {
     bits: Vec<F>,
-    squared_bits: Vec<F>,
     coarse: F,
     equations: Vec<F>,
+    /// What each wire is multiplied by.
+    factors: Vec<Factor<F>>,
+}
+
+impl<F: Field> Coefficients<F> {
+    fn wires(&self, bits: &[F], numbers: &Numbers<F>) -> Vec<F> {
+        let mut wires = [bits, &numbers.coarse].concat();
+        scale(&mut wires, &self.factors);
+        wires
+    }
 }

@@ -1,29 +1,26 @@
-//! The one circuit that is proven, through `prio`'s fully linear proofs: some wires' squares add up to a total.
+//! The one circuit that is proven: some wires' squares add up to a total.
+//!
+//! This is the fully linear proof of Boneh and others, with one gadget that adds up squares. Its proofs and answers
+//! are those of `prio`'s `Flp`, value for value, and the tests hold it to that.
 
-use std::any::Any;
-use std::marker::PhantomData;
-
-use prio::field::{FieldElement, NttFriendlyFieldElement};
-use prio::flp::{Flp, FlpError, Gadget};
 use rand::{CryptoRng, Rng};
 
-use super::transform::sum_of_squares;
+use super::transform::{HalfStep, lagrange, sums_of_squares};
 use crate::field::Field;
-
-const SIZED: &str = "the input and the proof have the circuit's own lengths";
+use crate::vector::{add_combination, dot, samples};
 
 /// The shape of a proof: the wires are cut into `arity` polynomials of `points` values, one of them a random seed.
+///
+/// Wire i is polynomial i mod `arity` at point 1 + i / `arity`, and the points are the roots of unity. A proof is the
+/// seeds, then the sum of the polynomials' squares at all but the last of twice as many roots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Squares {
-    arity: usize,
-    points: usize,
+    pub arity: usize,
+    pub points: usize,
 }
 
-/// Wires and their claimed total, or shares of them, as `prio` takes them.
-pub(crate) struct Input<F: Field>(Vec<F::Element>);
-
 impl Squares {
-    /// Answers shrink as `points` grows, and `prio`'s query takes time in its square, so it is near the root.
+    /// Answers shrink as `points` grows and proofs grow with it, so it is near the root.
     pub fn new(wires: usize) -> Self {
         let points = 1 << (wires + wires / 4).isqrt().max(2).ilog2();
         Self { arity: wires.div_ceil(points - 1), points }
@@ -42,136 +39,79 @@ impl Squares {
         self.arity + 2
     }
 
-    fn calls(&self) -> usize {
-        self.points - 1
-    }
-
-    pub fn circuit<F: Field>(self) -> Circuit<F> {
-        Circuit(self, PhantomData)
-    }
-
-    pub fn input<F: Field>(&self, wires: impl Iterator<Item = F::Element>, total: F) -> Input<F> {
-        let mut input = Vec::with_capacity(self.arity * self.calls() + 1);
-        input.extend(wires);
-        input.resize(self.arity * self.calls(), F::Element::zero());
-        input.push(total.element());
-        Input(input)
-    }
-
-    /// Appends a proof. Its seeds are all that hides the wires in an answer, so they are drawn here, for each proof.
-    pub fn prove<F: Field>(&self, input: &Input<F>, rng: &mut impl CryptoRng, proofs: &mut Vec<F>) {
-        let seeds: Vec<_> = (0..self.arity).map(|_| F::sample(rng).element()).collect();
-        let proof = self.circuit::<F>().prove(&input.0, &seeds, &[]).expect(SIZED);
-        proofs.extend(proof.into_iter().map(F::from_element));
+    pub fn prover<F: Field>(self) -> Prover<F> {
+        Prover { squares: self, half_step: HalfStep::new(self.points) }
     }
 
     /// Draws a query's point. The points that hold the wires themselves are drawn again: they would reveal them.
-    pub fn point<F: Field>(&self, rng: &mut impl Rng) -> F {
+    pub fn point<F: Field>(&self, rng: &mut dyn Rng) -> F {
         loop {
             let point = F::sample(rng);
-            if (0..self.points.ilog2()).fold(point, |power, _| power * power) != F::ONE {
+            if (0..self.points.ilog2()).fold(point, |power, _| power.squared()) != F::ONE {
                 return point;
             }
         }
     }
 
-    /// Appends the answer to a query. It is linear in the input and the proof, so it works on packed shares.
-    pub fn query<F: Field>(&self, input: &Input<F>, proof: &[F], point: F, answers: &mut Vec<F>) {
-        let answer = self.circuit::<F>().query(&input.0, &elements(proof), &[point.element()], &[], 1);
-        answers.extend(answer.expect(SIZED).into_iter().map(F::from_element));
-    }
-
-    pub fn decide<F: Field>(&self, answer: &[F]) -> bool {
-        self.circuit::<F>().decide(&elements(answer)).expect(SIZED)
-    }
-}
-
-fn elements<F: Field>(values: &[F]) -> Vec<F::Element> {
-    values.iter().map(|value| value.element()).collect()
-}
-
-/// Serves as both the circuit and its one gadget, which adds up the squares of `arity` wires.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Circuit<F>(Squares, PhantomData<F>);
-
-impl<F: Field<Element = E>, E: NttFriendlyFieldElement> Flp for Circuit<F> {
-    type Field = E;
-
-    fn gadget(&self) -> Vec<Box<dyn Gadget<E>>> {
-        vec![Box::new(self.clone())]
-    }
-
-    fn num_gadgets(&self) -> usize {
-        1
-    }
-
-    fn valid(
-        &self,
-        gadgets: &mut Vec<Box<dyn Gadget<E>>>,
-        input: &[E],
-        joint_rand: &[E],
-        _shares: usize,
-    ) -> Result<Vec<E>, FlpError> {
-        self.valid_call_check(input, joint_rand)?;
-        let (wires, total) = input.split_at(input.len() - 1);
-        let mut excess = -total[0];
-        for call in wires.chunks(self.0.arity) {
-            excess += gadgets[0].eval(call)?;
+    pub fn query<F: Field>(self, point: F) -> Query<F> {
+        let mut sum_weights = lagrange(2 * self.points, point);
+        // The sum's degree is below 2·points − 1, so Σ valueᵢ·rootⁱ = 0, which gives the value that a proof leaves out.
+        let last = sum_weights.pop().expect("there are at least two points").factor();
+        for (weight, root) in sum_weights.iter_mut().zip(F::root(2 * self.points).powers().skip(1)) {
+            *weight = *weight - root.times(last);
         }
-        Ok(vec![excess])
+        Query { arity: self.arity, wire_weights: lagrange(self.points, point), sum_weights }
     }
 
-    fn input_len(&self) -> usize {
-        self.0.arity * self.0.calls() + 1
-    }
-
-    fn proof_len(&self) -> usize {
-        self.0.proof_len()
-    }
-
-    fn verifier_len(&self) -> usize {
-        self.0.answer_len()
-    }
-
-    fn joint_rand_len(&self) -> usize {
-        0
-    }
-
-    fn eval_output_len(&self) -> usize {
-        1
-    }
-
-    fn prove_rand_len(&self) -> usize {
-        self.0.arity
+    /// Whether a proof holds, given its unmasked answer.
+    pub fn decide<F: Field>(&self, answer: &[F]) -> bool {
+        let wires = &answer[1..=self.arity];
+        answer[0] == F::ZERO && dot(wires, wires) == answer[self.arity + 1]
     }
 }
 
-impl<F: Field<Element = E>, E: NttFriendlyFieldElement> Gadget<E> for Circuit<F> {
-    fn eval(&mut self, wires: &[E]) -> Result<E, FlpError> {
-        Ok(wires.iter().fold(E::zero(), |sum, &wire| sum + wire * wire))
-    }
+/// Makes proofs of one shape.
+pub(crate) struct Prover<F> {
+    squares: Squares,
+    half_step: HalfStep<F>,
+}
 
-    /// What `prio`'s `ParallelSum` of squares computes, for many wires at a time.
-    fn eval_poly(&self, output: &mut [E], wires: &[Vec<E>]) -> Result<(), FlpError> {
-        let sums = sum_of_squares::<F>(wires, self.0.points);
-        let sums = sums.ok_or_else(|| FlpError::Gadget("the field has too few roots of unity".into()))?;
-        output.iter_mut().zip(sums).for_each(|(output, sum)| *output = sum.element());
-        Ok(())
+impl<F: Field> Prover<F> {
+    /// Appends independent proofs about some wires. The seeds are all that hides the wires in an answer, so they are
+    /// drawn here, for each proof.
+    pub fn prove(&self, wires: &[F], times: usize, rng: &mut dyn CryptoRng, proofs: &mut Vec<F>) {
+        let seeds: Vec<Vec<F>> = (0..times).map(|_| samples(rng, self.squares.arity)).collect();
+        for (seeds, sums) in seeds.iter().zip(sums_of_squares(&self.half_step, &seeds, wires)) {
+            proofs.extend(seeds);
+            proofs.extend(&sums[..sums.len() - 1]);
+        }
     }
+}
 
-    fn arity(&self) -> usize {
-        self.0.arity
-    }
+/// What evaluates a proof's polynomials at one point.
+pub(crate) struct Query<F> {
+    arity: usize,
+    wire_weights: Vec<F>,
+    sum_weights: Vec<F>,
+}
 
-    fn degree(&self) -> usize {
-        2
-    }
+impl<F: Field> Query<F> {
+    /// Takes a proof from the front of `proofs`, and appends its answer: what the proof has for the wires' squares
+    /// less their total, then each polynomial and the sum at the point. It is linear, so it works on packed shares.
+    pub fn answer(&self, wires: &[F], total: F, proofs: &mut &[F], answers: &mut Vec<F>) {
+        let (seeds, rest) = proofs.split_at(self.arity);
+        let (sums, rest) = rest.split_at(self.sum_weights.len());
+        *proofs = rest;
+        answers.push(sums.iter().step_by(2).skip(1).copied().sum::<F>() - total);
 
-    fn calls(&self) -> usize {
-        self.0.calls()
-    }
+        let start = answers.len();
+        answers.resize(start + self.arity, F::ZERO);
+        let rows = wires.chunks_exact(self.arity);
+        let (full, last) = (1 + rows.len(), rows.remainder());
+        let (weights, last_weight) = self.wire_weights.split_at(full);
+        add_combination(&mut answers[start..], weights, [seeds].into_iter().chain(rows));
+        add_combination(&mut answers[start..][..last.len()], last_weight, [last].into_iter());
 
-    fn as_any(&mut self) -> &mut dyn Any {
-        self
+        answers.push(dot(&self.sum_weights, sums));
     }
 }

@@ -93,7 +93,7 @@ fn false_sums_are_named_whatever_their_holders_claim() {
 /// Three liars pick the polynomial through one false sum and eight true ones, and claim products to fit.
 #[test]
 fn fewer_than_t_witnesses_do_not_make_a_sum_sound() {
-    use crate::field::{Field, Small};
+    use crate::field::Small;
     use crate::polynomial::{Curve, holder_point};
 
     let (scheme, rng) = (scheme(cohort(16), LONG), &mut rng(5));
@@ -101,7 +101,7 @@ fn fewer_than_t_witnesses_do_not_make_a_sum_sound() {
     spoil(&scheme, &mut sums[0], rng);
     let claims = scheme.claims::<Small>(&present(&sums[..9]), scheme.sum_len());
     for liar in [9, 10] {
-        sums[liar] = Small::to_bytes(&Curve::through(&claims).at(holder_point(liar)));
+        sums[liar] = to_bytes(&Curve::through(&claims).at(holder_point(liar)));
     }
     let (fetched, products) = (fetch(&sums, &Vec::from_iter(0..9)), products(&scheme, &sums));
     let check = |holders: usize| scheme.check(&fetched, &present(&products[..holders]), &CHALLENGE);

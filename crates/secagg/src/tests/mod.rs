@@ -5,12 +5,14 @@ mod garbage;
 mod holders;
 mod noise;
 mod privacy;
+mod proofs;
 mod rounds;
 mod soundness;
 
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 
+use crate::vector::{combine, read, samples, to_bytes};
 use crate::{Deal, Digest, Encoded, Layout, Noise, Quorums, Scheme, Share, Total, Verdict};
 
 const PLAN: Digest = [0xa1; 32];
@@ -142,8 +144,8 @@ fn total(deals: &[Dealt], rng: &mut ChaCha20Rng) -> Total {
     unmask(deals, &fetch(&sums(deals, rng), &first), rng)
 }
 
-/// Gives out the words that it was given.
-struct Scripted(std::vec::IntoIter<u64>);
+/// Gives out the words that it was given, each of so many bytes.
+struct Scripted(std::vec::IntoIter<u64>, usize);
 
 impl rand::TryRng for Scripted {
     type Error = std::convert::Infallible;
@@ -157,7 +159,9 @@ impl rand::TryRng for Scripted {
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Self::Error> {
-        bytes.fill_with(|| self.0.next().unwrap() as u8);
+        bytes
+            .chunks_mut(self.1)
+            .for_each(|word| word.copy_from_slice(&self.0.next().unwrap().to_le_bytes()[..self.1]));
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ fn variance(integers: &[i64], scheme: &Scheme, multiplier: f64) -> f64 {
 struct Noiseless(usize);
 
 impl Conduct for Noiseless {
-    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
         if stage == Stage::Values {
             lanes.iter_mut().for_each(|lane| lane[..self.0].fill(F::ZERO));
         }

@@ -8,7 +8,7 @@ use rand::Rng;
 use super::*;
 use crate::binding::Stage;
 use crate::deal::Conduct;
-use crate::field::{Field, Large, Small, combine};
+use crate::field::{Field, Large, Small};
 use crate::polynomial::{Basis, Claim, Curve, holder_point, lane_point, null_vector};
 use crate::proof::squares::Squares;
 
@@ -33,12 +33,7 @@ fn all_differ<T: Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> bo
 }
 
 fn shares<F: Field>(dealt: &Dealt) -> Vec<Claim<F>> {
-    dealt
-        .shares
-        .iter()
-        .map(|share| share.values(dealt.scheme, dealt.scheme.dealt_len()))
-        .enumerate()
-        .collect()
+    dealt.shares.iter().map(|share| share.values(dealt.scheme).into_owned()).enumerate().collect()
 }
 
 /// The lanes as all holders together see them.
@@ -55,7 +50,7 @@ fn the_node_with_t_holders_sees_uniform_values() {
         let dealt = Dealt::of(&scheme, 0, &encoded, &mut rng(2));
         assert!(dealt.passes());
         let (shares, key) = (shares::<Small>(&dealt), scheme.key.dealer(&dealt.dealer));
-        let mask = |lane| Small::samples(&mut key.mask(&dealt.deal.seed, lane), scheme.dealt_len());
+        let mask = |lane| samples::<Small>(&mut key.mask(&dealt.deal.seed, lane), scheme.dealt_len());
         let (masks, masked): (Vec<_>, _) = ((0..6).map(mask).collect(), masked_lanes::<Small>(&dealt));
         let lanes = Basis::new((0..6).map(lane_point::<Small>));
         // What is left of a share once the node takes away the part that it can work out from the masks.
@@ -114,7 +109,7 @@ fn the_unmasked_answers_are_uniform_wires_and_a_zero() {
 fn every_lane_and_repetition_has_its_own_prover_randomness() {
     struct Spy(RefCell<Vec<u64>>);
     impl Conduct for Spy {
-        fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+        fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
             if stage == Stage::Proofs {
                 self.0.replace(
                     lanes.iter().flat_map(|lane| lane.iter().map(|value| value.residue())).collect(),
@@ -174,8 +169,11 @@ fn all_256_bits_of_a_seed_count() {
 #[test]
 fn sampling_is_unbiased_because_words_past_the_modulus_are_dropped() {
     fn check<F: Field>() {
-        let words = &mut Scripted(vec![F::MODULUS, u64::MAX, F::MODULUS - 1, F::MODULUS + 5, 0].into_iter());
-        assert_eq!(F::samples(words, 2), [F::signed(-1), F::ZERO]);
+        let words = &mut Scripted(
+            vec![F::MODULUS, u64::MAX, F::MODULUS - 1, F::MODULUS + 5, 0].into_iter(),
+            F::BYTES,
+        );
+        assert_eq!(samples::<F>(words, 2), [F::signed(-1), F::ZERO]);
     }
     check::<Small>();
     check::<Large>();
@@ -189,7 +187,7 @@ fn no_query_falls_on_a_point_that_holds_the_wires() {
     let roots =
         (0..squares.degree().ilog2()).map(|level| u32::from(FieldPrio2::root(level as usize).unwrap()));
     let words: Vec<u64> = roots.map(u64::from).chain([12_345]).collect();
-    assert_eq!(squares.point::<Small>(&mut Scripted(words.into_iter())), Small::unsigned(12_345));
+    assert_eq!(squares.point::<Small>(&mut Scripted(words.into_iter(), 4)), Small::unsigned(12_345));
 }
 
 #[test]

@@ -182,5 +182,5 @@ fn the_format_is_pinned() {
         let products = products(&scheme, &sums(&[dealt], &mut rng(5))).concat();
         blake3::hash(&[commitments, answers, products].concat()).to_hex()[..16].to_owned()
     });
-    assert_eq!(hashes, ["e4fc67418f7839f7", "2cb74f0a61830c68", "b760a4ff87f72658"]);
+    assert_eq!(hashes, ["e4fc67418f7839f7", "c0e69f92df0fca25", "f3c544839699a81f"]);
 }

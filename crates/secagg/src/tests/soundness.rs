@@ -24,7 +24,7 @@ enum Bits {
 }
 
 impl Conduct for Bits {
-    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
         if let (Stage::Bits, Self::Clean) = (stage, self) {
             lanes
                 .iter_mut()
@@ -85,7 +85,7 @@ fn a_norm_that_wraps_keeps_every_projected_value_in_an_honest_range() {
     let scheme = scheme(Quorums::helper(), LONG);
     for encoded in wrapping(&scheme) {
         let lane: Vec<Small> = encoded.values.iter().map(|&value| Small::signed(value)).collect();
-        let projection = crate::proof::projection::project(&[&lane], KEY).concat();
+        let projection = crate::proof::matrix::project(&[&lane], KEY).concat();
         assert_eq!(projection.len(), ROWS);
         assert!(projection.iter().all(|value| (value.centred().abs() as f64) < 8.7 * 32_768.0));
     }
@@ -95,14 +95,14 @@ fn a_norm_that_wraps_keeps_every_projected_value_in_an_honest_range() {
 struct BorrowedBits<'a>(&'a Scheme, Vec<i64>);
 
 impl Conduct for BorrowedBits<'_> {
-    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
         if stage == Stage::Bits {
             let mut lane: Vec<F> = self.1.iter().map(|&value| F::signed(value)).collect();
             lane.resize(self.0.lane_len, F::ZERO);
             lane.extend(SCALARS.map(|scalar| F::unsigned(scalar.into())));
-            let (mut witnesses, fits) = self.0.statement.witnesses(vec![lane], KEY);
+            let (mut bits, fits) = self.0.statement.bits(&[lane], KEY);
             assert!(fits);
-            *lanes[0] = witnesses.remove(0).bits;
+            lanes[0] = bits.remove(0);
         }
     }
 }
@@ -122,7 +122,7 @@ fn a_norm_that_wraps_is_rejected_with_the_bits_of_another_lane() {
 struct NegativeWeight(usize, Bits);
 
 impl Conduct for NegativeWeight {
-    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
         if stage == Stage::Values {
             lanes[0][self.0] = F::signed(-1);
         }
@@ -153,7 +153,7 @@ fn a_scalar_past_its_range_is_rejected() {
 struct SpoiledProof(usize);
 
 impl Conduct for SpoiledProof {
-    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [&mut Vec<F>]) {
+    fn lanes<F: Field>(&self, stage: Stage, lanes: &mut [Vec<F>]) {
         if let (Stage::Proofs, Some(lane)) = (stage, lanes.last_mut()) {
             lane[self.0] = lane[self.0] + F::ONE;
         }
@@ -187,7 +187,7 @@ impl Conduct for OffAt {
     fn share<F: Field>(&self, stage: Stage, holder: usize, share: &mut [u8]) {
         if (stage, holder) == (self.stage, self.holder) {
             let bytes = &mut share[32 + self.index * F::BYTES..][..F::BYTES];
-            bytes.copy_from_slice(&F::to_bytes(&[F::read(bytes).unwrap()[0] + F::ONE]));
+            bytes.copy_from_slice(&to_bytes(&[read::<F>(bytes).unwrap()[0] + F::ONE]));
         }
     }
 }
