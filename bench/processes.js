@@ -50,5 +50,8 @@ export const tabProcesses = () => descendants().filter((pid) => threads(pid).som
 /** The seconds that these processes have run for, with their children that have ended. */
 export const processorSeconds = (pids) => sum(pids.flatMap((pid) => stat(pid).slice(11, 15))) / TICKS_A_SECOND;
 
-/** The same to the nanosecond, for the living threads of one process. */
-export const exactSeconds = (pid) => sum(list(pid, "task").map((thread) => parseInt(read(pid, `task/${thread}/schedstat`)) || 0)) / 1e9;
+/** The same to the nanosecond, for the living threads of one process, or those whose names fit `named`. */
+export function exactSeconds(pid, named = /(?:)/) {
+  const chosen = list(pid, "task").filter((thread) => named.test(read(pid, `task/${thread}/comm`)));
+  return sum(chosen.map((thread) => parseInt(read(pid, `task/${thread}/schedstat`)) || 0)) / 1e9;
+}
