@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     io,
-    net::{IpAddr, Ipv6Addr},
+    net::IpAddr,
     pin::Pin,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -16,7 +16,7 @@ use std::{
 use futures::{AsyncRead, AsyncWrite, task::AtomicWaker};
 use libp2p::{Multiaddr, PeerId, multiaddr::Protocol};
 
-use crate::transport::Socket;
+use crate::{sources::source, transport::Socket};
 
 /// All that a stranger may send. An honest one stays below it even if it sends on without waiting, as it has
 /// only one stream to fill.
@@ -71,14 +71,6 @@ impl Ticket {
             _ => return None,
         };
         Some(Self { source, number })
-    }
-}
-
-/// One subscriber has a whole /64 of IPv6.
-fn source(ip: IpAddr) -> IpAddr {
-    match ip.to_canonical() {
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-        ip => ip,
     }
 }
 

@@ -35,6 +35,8 @@ mod relay_server;
 mod relays;
 #[cfg(target_arch = "wasm32")]
 mod senses;
+#[cfg(not(target_arch = "wasm32"))]
+mod sources;
 mod streams;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
@@ -50,6 +52,7 @@ pub use {
     node::run_node,
     origin::plain_origin,
     relay_server::{Load, relay_id, run_relay},
+    sources::Sources,
     tls::{client_config, tls_provider},
 };
 pub use {

@@ -102,8 +102,10 @@ pub async fn serve_socket(listener: TcpListener, tls: Option<TlsAcceptor>, path:
 async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router, idle_limit: Duration) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(idle_limit);
+    let mut sources = net::Sources::default();
     loop {
         let (socket, remote) = Listener::accept(&mut listener).await;
+        let Some(counted) = sources.count(remote.ip()) else { continue };
         // A round is many small messages that each wait for an answer.
         drop(socket.set_nodelay(true));
         let routes = TowerToHyperService::new(routes.clone());
@@ -113,6 +115,8 @@ async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, routes: Rou
         });
         let (http, tls) = (http.clone(), tls.clone());
         tokio::spawn(async move {
+            // Until it closes or becomes a WebSocket.
+            let _counted = counted;
             let Some(tls) = tls else {
                 return http.serve_connection(TokioIo::new(socket), service).with_upgrades().await.ok();
             };
