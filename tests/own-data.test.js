@@ -116,7 +116,7 @@ scenario("photos come from a zip, a folder or class by class, and a turned photo
   await lister.pick("Choose a folder", path.join(world.folder, "album"));
   for (const tab of [zipper, lister]) {
     await tab.shows(/30 photos read · 1 left out/);
-    await tab.shows(/0\/broken\.jpg`: it cannot be read/);
+    await tab.shows(/0\/broken\.jpg: it cannot be read/);
   }
   await adder.press("Add photos class by class");
   for (const stripe of [0, 1, 2]) {
