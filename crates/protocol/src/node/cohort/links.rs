@@ -3,23 +3,29 @@
 use super::{Cohort, Phase};
 use crate::{
     Millis, PeerKey,
-    node::{report::Fault, speed::Carriage},
+    node::{LOAD_LIMIT, report::Fault, speed::Carriage},
 };
 
 /// The fetched sums, and the vectors that unmasking makes of them, as a multiple of the former.
 const SUM_COPIES: usize = 3;
+/// A small cohort still takes the node's time. With too many at once, its own backlog would run out their deadlines.
+const LEAST_LOAD: usize = LOAD_LIMIT / 32;
 
 impl Cohort {
     /// The most bytes that it is likely to have at the node at once, from now on.
     pub fn load(&self, now: Millis) -> usize {
         let scheme = &self.context.scheme;
-        let sharing = matches!(self.phase, Phase::Dealing | Phase::Delivering) && now < self.lighter_at();
+        let sums = (SUM_COPIES * self.plan.quorums.threshold()).saturating_mul(scheme.sum_len());
+        if now >= self.lighter_at() && (1..=self.present.len() / 4).contains(&self.awaited.len()) {
+            return sums;
+        }
         let shares = self.delivery.expected.min(self.plan.roster.len() * self.plan.holders().len());
+        let sharing = matches!(self.phase, Phase::Dealing | Phase::Delivering);
         let relayed = if sharing { shares.saturating_mul(scheme.share_len()) } else { 0 };
-        relayed.saturating_add((SUM_COPIES * self.plan.quorums.threshold()).saturating_mul(scheme.sum_len()))
+        relayed.saturating_add(sums).max(LEAST_LOAD)
     }
 
-    /// By then its shares have passed, and it only waits for stragglers, who must not keep other cohorts waiting.
+    /// From then on, a few stragglers in it do not keep other cohorts waiting.
     pub fn lighter_at(&self) -> Millis {
         self.delivery.since + self.repair_wait()
     }
