@@ -2,6 +2,8 @@
 //
 //   scripts/isolated node bench/crowd.js [--volunteers 1000] [--parameters 100000] [--rounds 5] [--binary PATH]
 
+import { setTimeout as sleep } from "node:timers/promises";
+
 import { stripes } from "../tests/support/files.js";
 import { peakResident, processorSeconds, resident } from "./processes.js";
 import { sized } from "./studies.js";
@@ -27,6 +29,8 @@ await trial({ volunteers: 1000, parameters: 100_000, rounds: 5 }, async (world, 
   let spent = processorSeconds([node.pid]);
   while (node.all("round").length < rounds) {
     const seen = node.all("round").length;
+    // On two cores, the volunteers' work may take longer than a test would wait.
+    while (node.all("round").length === seen && node.status === undefined) await sleep(100);
     const { round, counted, cohorts, seconds, bytes } = await node.until("a round", () => node.all("round")[seen]);
     const before = spent;
     spent = processorSeconds([node.pid]);

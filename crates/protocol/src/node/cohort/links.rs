@@ -8,8 +8,8 @@ use crate::{
 
 /// The fetched sums, and the vectors that unmasking makes of them, as a multiple of the former.
 const SUM_COPIES: usize = 3;
-/// A small cohort still takes the node's time. With too many at once, its own backlog would run out their deadlines.
-const LEAST_LOAD: usize = LOAD_LIMIT / 32;
+/// Small shares still take the node's time. With more dealers at once, its own backlog would run out their deadlines.
+const DEALERS_AT_ONCE: usize = 512;
 
 impl Cohort {
     /// The most bytes that it is likely to have at the node at once, from now on.
@@ -22,7 +22,7 @@ impl Cohort {
         let shares = self.delivery.expected.min(self.plan.roster.len() * self.plan.holders().len());
         let sharing = matches!(self.phase, Phase::Dealing | Phase::Delivering);
         let relayed = if sharing { shares.saturating_mul(scheme.share_len()) } else { 0 };
-        relayed.saturating_add(sums).max(LEAST_LOAD)
+        relayed.saturating_add(sums).max(LOAD_LIMIT / DEALERS_AT_ONCE * self.plan.roster.len())
     }
 
     /// From then on, a few stragglers in it do not keep other cohorts waiting.
