@@ -35,7 +35,9 @@ function meter(port) {
 
 await trial({ rounds: 3, parameters: 1_000_000 }, async (world, options) => {
   const { parameters, examples, settings } = sized(options.parameters);
-  const node = await world.serveStripes(TABS, { ...settings, ...PACED, "measure.statistics": false });
+  // After a round that is undone, tabs have the model already.
+  const plain = { "aggregate.rollback": false, "measure.statistics": false };
+  const node = await world.serveStripes(TABS, { ...settings, ...PACED, ...plain });
   const tabs = await world.openMany(node.url, TABS);
   for (const [index, tab] of tabs.entries()) {
     await tab.choose(stripes(index + 1, examples));
