@@ -20,7 +20,7 @@ await trial({ volunteers: 10_000, parameters: 1000, rounds: 2 }, async (world, {
   const overrides = Object.entries(keys).flatMap(([key, value]) => ["--set", `${key}=${value}`]);
   const row = (...cells) => printRow(cells, 11, 16);
   console.log(`${rounds} rounds of ${parameters} parameters\n`);
-  row("Volunteers", "least counted", "of those staying", "processor s", "MB at the peak");
+  row("Volunteers", "least counted", "of the rest, ≥", "processor s", "MB at the peak");
 
   const measure = async (volunteers) => {
     const files = [world.write("study.toml", STRIPES_STUDY), "--data", world.write("all.npz", stripes(1, volunteers * examples))];
@@ -32,14 +32,15 @@ await trial({ volunteers: 10_000, parameters: 1000, rounds: 2 }, async (world, {
     if (run.status !== 0) throw new Error("the simulation failed");
     const seconds = processorSeconds([process.pid]) - before;
     const counted = Math.min(...run.all("round").map((round) => round.counted));
-    const share = counted / (volunteers * (1 - LEAVING));
+    // One who leaves late is still counted, so the least is what remains if all who left were.
+    const share = (counted - volunteers * LEAVING) / (volunteers * (1 - LEAVING));
     row(volunteers, counted, `${(100 * share).toFixed(1)}%`, seconds.toFixed(1), megabytes.toFixed(0));
     return { share, seconds, megabytes };
   };
   const [few, many] = [await measure(options.volunteers / 10), await measure(options.volunteers)];
 
   console.log();
-  world.expect(many.share >= COUNTED, `at least ${100 * COUNTED}% as many are counted as stay`);
+  world.expect(many.share >= COUNTED, `at least ${100 * COUNTED}% of those who stay are counted`);
   for (const [name, key] of [["time", "seconds"], ["memory", "megabytes"]]) {
     world.expect(many[key] <= GROWTH * few[key], `${name} grows linearly: ${(many[key] / few[key]).toFixed(1)} times`);
   }
