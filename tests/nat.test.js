@@ -9,11 +9,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { locate } from "./support/chromium.js";
 import { STRIPES_STUDY } from "./support/files.js";
 import { NODE, TURN_HOST, onInternet } from "./support/internet.js";
+import { naming, routesTaken, showLinks, startRelay } from "./support/relays.js";
 import { counting, meshed, relayed, scenario } from "./support/scenario.js";
 
 const ROUNDS = 8;
 const SECRET = "known to the node and the TURN server";
-const TURN = { "turn.servers": `["turn:${TURN_HOST}:3478"]` };
 const three = (kind) => [kind, kind, kind];
 
 /** Starts a node on the internet, and a run with a volunteer behind each of these routers. */
@@ -44,6 +44,11 @@ async function complete(world, { node, tabs }) {
   return rounds;
 }
 
+/** Checks that each page names this route and no other. A tab may bridge two others while their link opens. */
+async function allTook(route, { tabs }) {
+  for (const tab of tabs) assert.deepEqual((await routesTaken(tab)).filter((taken) => taken !== "Via a tab"), [route]);
+}
+
 const servers = async (tab) => [...new Set((await tab.page.evaluate(() => window.probe.iceServers())).flatMap(({ urls }) => urls))];
 
 onInternet("behind ordinary NATs, shares go over direct links, found with the node's STUN alone", async (world, internet) => {
@@ -51,6 +56,7 @@ onInternet("behind ordinary NATs, shares go over direct links, found with the no
   assert.equal(relayed(await complete(world, run)), 0);
   for (const tab of run.tabs) assert.deepEqual(await servers(tab), [`stun:${NODE.host}:${NODE.port}`]);
   for (const home of run.homes) assert.ok(home.udpSent() > 0);
+  await allTook("Direct", run);
 });
 
 for (const [where, router] of [["with only the node's TCP port open", "firewall"], ["behind symmetric NATs", "symmetric"]]) {
@@ -58,21 +64,37 @@ for (const [where, router] of [["with only the node's TCP port open", "firewall"
     const run = await gather(world, internet, three(router));
     for (const round of await complete(world, run)) assert.ok(relayed([round]) > 0);
     for (const tab of run.tabs) assert.deepEqual(await tab.peers(), []);
+    await allTook("Via the node", run);
   });
 }
 
-onInternet("behind symmetric NATs, shares go through the TURN server that the terms name", async (world, internet) => {
-  const coturn = world.startWith(
-    { within: internet.servers.within, executable: locate("turnserver") },
-    ...["-n", "--no-cli", "--no-tls", "--no-dtls", "--realm=test", "--log-file=stdout", "--pidfile=turn.pid"],
-    ...["--db=turn.db", `--listening-ip=${TURN_HOST}`, `--relay-ip=${TURN_HOST}`],
-    ...["--use-auth-secret", `--static-auth-secret=${SECRET}`],
-  );
-  const run = await gather(world, internet, three("symmetric"), TURN);
-  assert.equal(relayed(await complete(world, run)), 0);
-  assert.equal(coturn.status, undefined);
-  assert.ok((await run.tabs[0].page.locator("body").textContent()).includes(`through ${TURN_HOST}, a third party`));
-  assert.ok(!run.node.log.includes(SECRET));
+for (const [where, router, transport] of [["behind symmetric NATs", "symmetric", "udp"], ["with UDP blocked", "tcpOnly", "tcp"]]) {
+  onInternet(`${where}, shares go through the TURN server that the terms name`, async (world, internet) => {
+    const coturn = world.startWith(
+      { within: internet.servers.within, executable: locate("turnserver") },
+      ...["-n", "--no-cli", "--no-tls", "--no-dtls", "--realm=test", "--log-file=stdout", "--pidfile=turn.pid"],
+      ...["--db=turn.db", `--listening-ip=${TURN_HOST}`, `--relay-ip=${TURN_HOST}`],
+      ...["--use-auth-secret", `--static-auth-secret=${SECRET}`],
+    );
+    const turn = { "turn.servers": `["turn:${TURN_HOST}:3478?transport=${transport}"]` };
+    const run = await gather(world, internet, three(router), turn);
+    assert.equal(relayed(await complete(world, run)), 0);
+    assert.equal(coturn.status, undefined);
+    for (const tab of run.tabs) assert.ok((await routesTaken(tab)).includes("Via TURN"));
+    assert.ok((await run.tabs[0].page.locator("body").textContent()).includes(`through ${TURN_HOST}, a third party`));
+    assert.ok(!run.node.log.includes(SECRET));
+  });
+}
+
+onInternet("with UDP blocked, shares go through the study's relay", async (world, internet) => {
+  const relay = await startRelay(world, "relay", { listen: `${TURN_HOST}:9000`, within: internet.servers.within });
+  const { node, tabs } = await gather(world, internet, three("tcpOnly"), { ...naming([relay]), "train.rounds": 100_000 });
+  await showLinks(tabs, "Via a relay", 2);
+  await node.nextRounds(1);
+  const rounds = await node.nextRounds(5);
+  assert.ok(rounds.every(counting(3)));
+  assert.equal(relayed(rounds), 0);
+  for (const tab of tabs) assert.deepEqual(await tab.peers(), []);
 });
 
 onInternet("a study whose networks are all relayed makes no WebRTC traffic", async (world, internet) => {

@@ -22,6 +22,7 @@ const ROUTERS = {
   ordinary: { out: "accept", ports: "" },
   // A socket gets another port for each address, so the one that STUN reports is of no use to a peer.
   symmetric: { out: "accept", ports: "fully-random" },
+  tcpOnly: { out: "meta l4proto tcp accept", ports: "" },
   firewall: { out: `ip daddr ${NODE.host} tcp dport ${NODE.port} accept`, ports: "" },
 };
 
