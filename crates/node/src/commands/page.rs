@@ -33,7 +33,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<()> {
     let policy = format!("{}; connect-src 'self'{sources}", http::PAGE_POLICY);
 
     // The dashboard works only on the node's own origin.
-    for (route, packed, _) in http::ASSETS.iter().filter(|(route, _)| !route.starts_with("/dashboard")) {
+    for (route, packed, _) in http::ASSETS.iter().filter(|(route, ..)| !route.starts_with("/dashboard")) {
         let (folder, content) = match release::entry(route).transpose()? {
             Some(page) if *route == "/index.html" => ("", with_policy(&page, &policy)?.into()),
             Some(entry) => ("", entry.into()),
