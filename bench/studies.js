@@ -9,7 +9,10 @@ export function sized(parameters) {
     examples: 8,
     settings: {
       model: `{layers=[{kind="dense",units=${units}},{kind="relu"}]}`,
-      train: "{rounds=1000,epochs=1,lr=0.0001,holdout=0}",
+      train: "{rounds=1000,epochs=1,lr=0.01,holdout=0}",
+      // Smaller steps would round to nothing, and a model that has not changed is not sent again.
+      "aggregate.bound": 0.01,
+      "aggregate.rollback": false,
     },
   };
 }

@@ -36,7 +36,7 @@ function meter(port) {
 await trial({ rounds: 3, parameters: 1_000_000 }, async (world, options) => {
   const { parameters, examples, settings } = sized(options.parameters);
   // Tabs keep the chunks that have not changed, so no round may be undone, and no step be so small that it rounds to zero.
-  const plain = { "train.lr": 0.01, "aggregate.bound": 0.01, "aggregate.rollback": false, "measure.statistics": false };
+  const plain = { "measure.statistics": false };
   const node = await world.serveStripes(TABS, { ...settings, ...PACED, ...plain });
   const tabs = await world.openMany(node.url, TABS);
   for (const [index, tab] of tabs.entries()) {

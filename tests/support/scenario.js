@@ -165,10 +165,14 @@ export class World {
   }
 
   async end() {
-    for (const ending of this.#endings) await ending();
-    await Promise.all(this.#programs.map((program) => program.kill()));
-    await (await this.#browser)?.close();
-    rmSync(this.folder, { recursive: true, force: true });
+    try {
+      for (const ending of this.#endings) await ending();
+    } finally {
+      await Promise.all(this.#programs.map((program) => program.kill()));
+      await (await this.#browser)?.close();
+      // A browser's children may still be writing to its profile.
+      rmSync(this.folder, { recursive: true, force: true, maxRetries: 10, retryDelay: 200 });
+    }
   }
 }
 

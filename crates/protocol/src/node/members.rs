@@ -178,6 +178,8 @@ impl Members {
             told_cohort: Vec::new(),
             told_lobby: None,
         };
+        // A hello that was kept would later be taken for a new member's.
+        self.before_helper.remove(&peer);
         self.all.insert(peer, member);
         Ok(slice)
     }

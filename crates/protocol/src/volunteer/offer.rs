@@ -100,6 +100,7 @@ impl Volunteer {
     /// The run is over for this volunteer, which stays connected for the next.
     pub(super) fn stay(&mut self, stop: Stop) {
         self.drop_rounds();
+        self.peer.mesh.circuits.use_relays(Vec::new(), &mut self.peer.out);
         self.peer.out.send(self.peer.node, Body::Pause);
         (self.over, self.peer.reported) = (Some(stop), false);
     }

@@ -95,7 +95,8 @@ impl Cohort {
         }
         *repairs += 1;
         if *repairs == 1 {
-            self.delivery.missed += dealers.len().min(self.plan.roster.len());
+            // It cannot miss its own, and one liar in three must not make a majority.
+            self.delivery.missed += dealers.len().min(self.plan.roster.len() - 1);
         }
         for (dealer, member) in (0..).zip(&self.plan.roster) {
             if dealers.contains(&dealer) && self.present.contains(&member.peer()) {

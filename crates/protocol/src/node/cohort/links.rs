@@ -40,7 +40,7 @@ impl Cohort {
     pub fn carriage(&self, member: PeerKey) -> Option<Carriage> {
         let (dealers, holders) = (self.plan.roster.len(), self.plan.holders().len());
         let silent = self.faults.values().filter(|&&fault| fault == Fault::Silent).count();
-        if 2 * self.delivery.missed > dealers * holders || 4 * silent > dealers {
+        if 2 * self.delivery.missed > dealers * holders || silent > (dealers / 4).max(1) {
             return Some(Carriage::Jammed);
         }
         match self.faults.get(&member) {
