@@ -19,7 +19,7 @@ import { tabswarm } from "./tabswarm.js";
 import { tensorflow } from "./tensorflow.js";
 import { native, pytorch, speed, wasm } from "./trainers.js";
 
-/** Seconds of untimed training, in which each contender's hot code is compiled. */
+/** Processor seconds of untimed training, in which each contender's hot code is compiled. */
 const WARM_UP = 3;
 
 /** How many times quicker than a peer tabswarm is to be. */
@@ -52,7 +52,7 @@ async function race(title, contenders, targets) {
   const able = {};
   for (const [name, contender] of Object.entries(contenders)) {
     try {
-      await contender.train(WARM_UP);
+      for (const start = await contender.clock(); (await contender.clock()) < start + WARM_UP; ) await contender.train(1);
       able[name] = () => speed(contender, seconds);
     } catch (error) {
       const kernel = error.message.match(/Kernel '\w+' not registered/);
