@@ -16,7 +16,7 @@ const KEEPING_AWAKE = [
   "--disable-backgrounding-occluded-windows",
   "--disable-renderer-backgrounding",
 ];
-/** A page that is loaded out of sight has its chained timers slowed to once a minute after one second. Others wait a minute. */
+/** A page that is hidden while it loads has its chained timers slowed to once a minute after one second. Others wait a minute. */
 const HASTY_THROTTLING = "--enable-features=IntensiveWakeUpThrottling:grace_period_seconds/1";
 
 class EverydayTab extends Tab {
@@ -56,20 +56,21 @@ async function launch(world, options) {
   const env = { ...process.env, HOME: userDataDir };
   const browser = await puppeteer.launch({ userDataDir, env, timeout: PATIENCE, protocolTimeout: PATIENCE, ...options });
   world.atEnd(() => browser.close());
+  const [cover] = await browser.pages();
   return {
     browser,
-    /** Opens a link in a new tab, which hides those before it, or is itself `hidden` from the start. */
+    /** Opens a link in a new tab, which hides those before it, or is itself `hidden` while it loads. */
     open: (url, { hidden } = {}) =>
       world.adopt(async (name) => {
         const page = await browser.newPage();
         page.setDefaultTimeout(PATIENCE);
         const tab = new EverydayTab(page, name, world.folder);
         await page.evaluateOnNewDocument(installProbe, name);
+        await page.goto(url, { waitUntil: "domcontentloaded" });
         if (hidden) {
-          await (await browser.newPage()).bringToFront();
+          await cover.bringToFront();
           await until("the tab to be hidden", () => page.evaluate(() => document.hidden));
         }
-        await page.goto(url);
         return tab;
       }),
   };
