@@ -7,6 +7,7 @@ than PyTorch on so small a model, keep their data in memory, and evaluate nothin
 import json
 import os
 import sys
+import time
 
 os.environ.update(
     FLWR_TELEMETRY_ENABLED="0",
@@ -71,7 +72,7 @@ def main(grid, _):
     random = np.random.default_rng(1)
     model = [random.normal(0, 0.05, shape).astype(np.float32) for shape in [(784, 128), 128, (128, 10), 10]]
     while len(nodes := list(grid.get_node_ids())) < CLIENTS:
-        pass
+        time.sleep(0.02)
     for _ in range(ROUNDS):
         content = RecordDict({"model": ArrayRecord(model)})
         replies = [reply.content for reply in grid.send_and_receive([Message(content, node, "train") for node in nodes])]

@@ -26,7 +26,7 @@ async function roundCosts(world, executable, words, volunteers, rounds) {
   let [start, used] = [performance.now(), 0];
   for (let round = 0; round < rounds; round++) {
     // On a slow machine Flower's start outlasts a test's patience.
-    while (!program.all("round")[round] && program.status === undefined) await sleep(10);
+    while (!program.all("round")[round] && program.status === undefined && secondsSince(start) < 300) await sleep(10);
     const { counted } = await program.until("another round", () => program.all("round")[round]);
     if (counted !== volunteers) throw new Error(`${program.name} counted ${counted} updates`);
     const total = processorSeconds(descendants().filter((pid) => !others.has(pid)));
