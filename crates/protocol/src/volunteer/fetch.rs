@@ -18,6 +18,9 @@ const PATIENCE: Millis = 1500;
 const HEARD_RATE: Millis = 500;
 /// One that has not may be dead, and gets a quarter of that time.
 const SILENT_RATE: Millis = 4 * HEARD_RATE;
+/// Where links are slower than that, every tab gets this many times what the first half of the chunks took. A few
+/// who dawdle cannot stretch it.
+const STRETCH: Millis = 3;
 
 /// The chunks of the last value under each tag, by their hashes. What has not changed is not fetched again,
 /// in a later round or a later run.
@@ -48,7 +51,12 @@ pub struct Fetch {
     /// When the node had sent this tab's own part. The others cannot be expected to have theirs sooner, and to
     /// ask a slow node for more would only slow it further.
     served_at: Option<Millis>,
+    started: Millis,
     last_chunk_at: Millis,
+    /// When the last chunk came of the first half, or of those so far.
+    halfway_at: Millis,
+    /// How many of that half have yet to come.
+    to_halfway: usize,
     /// The tabs that have asked for a chunk or given one.
     heard: BTreeSet<PeerKey>,
 }
@@ -82,7 +90,20 @@ impl Fetch {
         let chunks: Vec<_> = pieces.zip(sources).map(chunk).collect();
         let length = chunks.iter().filter(|it| it.bytes.is_none()).map(|it| it.length as Millis).sum();
         let heard = BTreeSet::new();
-        let mut fetch = Self { node, attempt, chunks, length, served_at: None, last_chunk_at: now, heard };
+        let to_halfway = chunks.iter().filter(|it| it.bytes.is_none()).count() / 2;
+        let (started, last_chunk_at, halfway_at, served_at) = (now, now, now, None);
+        let mut fetch = Self {
+            node,
+            attempt,
+            chunks,
+            length,
+            served_at,
+            started,
+            last_chunk_at,
+            halfway_at,
+            to_halfway,
+            heard,
+        };
         fetch.note_progress(now);
         (0..fetch.chunks.len())
             .filter(|&at| fetch.chunks[at].bytes.is_none())
@@ -106,7 +127,8 @@ impl Fetch {
     fn give_up_at(&self, source: PeerKey) -> Option<Millis> {
         let served_at = self.served_at.filter(|_| source != self.node)?;
         let rate = if self.heard.contains(&source) { HEARD_RATE } else { SILENT_RATE };
-        Some((served_at + self.length / rate).max(self.last_chunk_at) + PATIENCE)
+        let measured = self.started + STRETCH * (self.halfway_at - self.started);
+        Some((served_at + self.length / rate).max(measured).max(self.last_chunk_at) + PATIENCE)
     }
 
     fn ask(&self, index: usize, out: &mut Out) {
@@ -165,6 +187,9 @@ impl Fetch {
         chunk.askers.iter().for_each(|&asker| send_chunk(asker, attempt, index, &bytes, out));
         chunk.bytes = Some(bytes);
         self.heard.insert(from);
+        if let Some(rest) = self.to_halfway.checked_sub(1) {
+            (self.to_halfway, self.halfway_at) = (rest, now);
+        }
         self.note_progress(now);
         Ok(())
     }

@@ -80,3 +80,12 @@ fn tabs_with_different_links_do_not_wait_for_each_other() {
     let (from_node, time) = second_round(&mut swarm);
     assert!(from_node < 2 * CHUNKS && time < 1500, "{from_node} chunks in {time} ms");
 }
+
+#[test]
+fn where_every_link_is_slow_the_slowest_tab_gets_longer() {
+    let mut swarm = linked(None);
+    for (tab, delay) in swarm.tabs.clone().into_iter().zip([3000, 3000, 3000, 7000]) {
+        delay_chunks(&mut swarm, tab, delay);
+    }
+    assert_eq!(second_round(&mut swarm).0, CHUNKS);
+}
