@@ -3,7 +3,7 @@
 //! Every volunteer keeps a WebSocket to the node, on the page's own port. Tabs also keep direct WebRTC
 //! links with their neighbours, which they arrange through the node's relay. Either kind of link
 //! carries messages in order, and the node's gossip. Shares may also take circuits through the relays that
-//! a study names. `docs/network.md` lists the limits.
+//! a study names. `docs/limits.md` lists the limits.
 
 #[cfg(not(target_arch = "wasm32"))]
 mod acceptor;

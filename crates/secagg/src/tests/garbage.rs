@@ -30,7 +30,7 @@ fn garbled_messages_are_refused() {
         let (answers, sums) = (dealt.answers(), sums(&deals, rng));
         let products = products(&scheme, &sums);
         for holder in (0..8).cycle().take(64) {
-            assert!(scheme.open(&name(0), holder, commitments, &garble(&shares[holder], rng)).is_err());
+            assert!(scheme.open(&name(0), holder, commitments, garble(&shares[holder], rng)).is_err());
             let verdict = scheme.decide(&name(0), commitments, &garble(seed, rng), &KEY, &present(&answers));
             assert_eq!(verdict, Verdict::BadSeed);
 
