@@ -30,10 +30,10 @@ export class Tab {
     });
   }
 
-  /** A tab that stays for the next run goes on dialling a node that has exited. The browser logs that, and it is no fault. */
+  /** A tab that stays for the next run goes on dialling a node that is exiting, or has. The browser logs that, and it is no fault. */
   get errors() {
     const errors = this.console.filter(({ type }) => type === "error").map(({ text }) => text);
-    return errors.filter((text) => !/^WebSocket connection to '\S+\/p2p' failed: .*ERR_CONNECTION_REFUSED$/.test(text));
+    return errors.filter((text) => !/^WebSocket connection to '\S+\/p2p' failed: .*(ERR_CONNECTION_(REFUSED|RESET)|before receiving a handshake response)$/.test(text));
   }
 
   state() {
